@@ -1,0 +1,1 @@
+"""The grid of labelled blocks, the result of a decomposition, and the checks on input."""

@@ -1,0 +1,123 @@
+"""From what users pass to checked tables, keyed by (row set, column set)."""
+
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from linkedmf.core.alignment import check_grouped, groups_by_label, joined_labels, members
+from linkedmf.core.errors import InputError, listing, quote
+from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.tables import NOUNS, Table, as_table
+
+Key: TypeAlias = tuple[Hashable, Hashable]
+Tables: TypeAlias = dict[Key, Table | None]
+
+UNNAMED = "all"
+
+
+def grid_tables(blocks: Any) -> Tables:
+    """Read a dict of blocks, a nested list of them, one table, or an AnnData."""
+    if _is_anndata(blocks):
+        return anndata_tables(blocks, None, None, None)
+    if isinstance(blocks, list | tuple):
+        blocks = _nested(blocks)
+    if not isinstance(blocks, Mapping):
+        return {(UNNAMED, UNNAMED): as_table(blocks, "the data")}
+    for key in blocks:
+        if not isinstance(key, tuple) or len(key) != len(NOUNS):
+            raise InputError(
+                f"Each key must be a pair (row set, column set); got {key!r}. For one name a "
+                "table, use LinkedMatrices.vertical or LinkedMatrices.horizontal."
+            )
+    return {
+        key: None if block is None else as_table(block, f"block {quote(key)}")
+        for key, block in blocks.items()
+    }
+
+
+def vertical_tables(given: Any, groups: Any) -> tuple[Tables, dict[Hashable, pd.Index]]:
+    """Read tables that share samples. Also returns each column set's samples."""
+    tables = _named(given, "row set")
+    samples = joined_labels(list(tables.values()), COLS)
+    if groups is None:
+        return {(name, UNNAMED): table for name, table in tables.items()}, {UNNAMED: samples}
+    cohorts = members(groups_by_label(groups, list(tables.values()), samples))
+    col_sets = {cohort: samples[positions] for cohort, positions in cohorts.items()}
+    blocks: Tables = {}
+    for name, table in tables.items():
+        for cohort, labels in col_sets.items():
+            positions = table.labels[COLS].get_indexer(labels)
+            found = positions[positions >= 0]
+            blocks[name, cohort] = table.with_columns(found) if len(found) else None
+    return blocks, col_sets
+
+
+def horizontal_tables(given: Any) -> Tables:
+    """Read tables that share features."""
+    return {(UNNAMED, name): table for name, table in _named(given, "column set").items()}
+
+
+def anndata_tables(
+    adata: Any, row_sets: str | None, col_sets: str | None, layer: str | None
+) -> Tables:
+    """Read an AnnData, split by a column of `var` and one of `obs`."""
+    if not _is_anndata(adata):
+        raise InputError(f"Expected an AnnData; got {type(adata).__name__}.")
+    layers = [name for name in adata.layers if name is not None]
+    if layer not in layers and (layer is not None or adata.X is None):
+        place = "X" if layer is None else f"layer {layer!r}"
+        raise InputError(
+            f"The AnnData has no {place}. Its layers are: {listing(layers) or 'none'}."
+        )
+    features, samples = _split(adata.var, row_sets, ROWS), _split(adata.obs, col_sets, COLS)
+    frame = (adata.to_memory() if adata.isbacked else adata).to_df(layer).T
+    return grid_tables(
+        {
+            (row_set, col_set): frame.iloc[rows, columns]
+            for row_set, rows in features.items()
+            for col_set, columns in samples.items()
+        }
+    )
+
+
+def _split(annotation: pd.DataFrame, column: str | None, side: int) -> dict[Hashable, Any]:
+    if column is None:
+        return {UNNAMED: slice(None)}
+    if not isinstance(column, str) or column not in annotation.columns:
+        raise InputError(
+            f"The AnnData's {('var', 'obs')[side]} has no column {column!r}. "
+            f"Its columns are: {listing(annotation.columns) or 'none'}."
+        )
+    check_grouped(annotation[column], f"the AnnData's column {column!r}", side)
+    # A run of positions becomes a slice, which copies nothing.
+    return {
+        name: slice(at[0], at[-1] + 1) if np.ptp(at) < len(at) else at
+        for name, at in members(annotation[column]).items()
+    }
+
+
+def _named(given: Any, kind: str) -> dict[Hashable, Table]:
+    if not isinstance(given, Mapping | list | tuple) or not given:
+        raise InputError(
+            f"Expected a dict or a list with one table for each {kind}; got {type(given).__name__}"
+            f"{' with none' if isinstance(given, Mapping | list | tuple) else ''}."
+        )
+    items = given.items() if isinstance(given, Mapping) else enumerate(given)
+    return {name: as_table(table, f"{kind} {quote(name)}") for name, table in items}
+
+
+def _nested(rows: Sequence[Any]) -> dict[Key, Any]:
+    if not all(isinstance(row, list | tuple) and len(row) == len(rows[0]) for row in rows):
+        raise InputError(
+            "A grid is a list of rows, each a list with as many blocks as the others and None for "
+            "an absent one. For a flat list, use LinkedMatrices.vertical or .horizontal."
+        )
+    return {(i, j): block for i, row in enumerate(rows) for j, block in enumerate(row)}
+
+
+def _is_anndata(given: Any) -> bool:
+    anndata = sys.modules.get("anndata")  # it is loaded if `given` is one
+    return anndata is not None and isinstance(given, anndata.AnnData)

@@ -1,0 +1,194 @@
+"""The result of a decomposition."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from linkedmf.core.display import Displayed
+from linkedmf.core.errors import InputError, counted
+from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.module import Module
+from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.core.variance import BETWEEN, NOISE, module_name, variance_table
+from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.factors import Factors
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How a fit ended.
+
+    Attributes
+    ----------
+    converged
+        Whether the modules, the filled values and the noise had all settled.
+    cycles
+        The number of cycles over the modules.
+    change
+        How far the last cycle moved the modules, as a share of their own standard error.
+    """
+
+    converged: bool
+    cycles: int
+    change: float
+
+
+class Decomposition(Displayed):
+    """data = means + a sum of low-rank modules + noise.
+
+    Attributes
+    ----------
+    data
+        The grid that was decomposed.
+    modules
+        The modules of rank above zero: those on the most blocks first, then by the order of
+        their row sets and column sets.
+    R, C
+        Row sets × modules and column sets × modules: true where a module covers a set.
+    means, noise_sd
+        (row set, feature) × column set, in the data's units.
+    variance_explained
+        Row sets × column sets: the share of a block's observed variance about `means` that the
+        modules explain. NaN for a missing block.
+    convergence
+        How the fit ended; `converged` is its verdict.
+    notes
+        What the fit had to leave out or assume.
+    """
+
+    def __init__(
+        self,
+        data: LinkedMatrices,
+        modules: Mapping[Support, Factors],
+        means: Sequence[Floats],
+        noise_sd: Sequence[Floats],
+        *,
+        method: str,
+        convergence: Convergence,
+        notes: Sequence[str] = (),
+    ) -> None:
+        order = sorted(modules, key=lambda s: (-len(s.rows) * len(s.cols), -len(s.rows), s))
+        self.data = data
+        self.modules = [Module(data.axes, s, modules[s], noise_sd) for s in order]
+        self.method, self.convergence, self.notes = method, convergence, tuple(notes)
+        self._means, self._noise_sd = means, noise_sd  # (column sets, features) for each row set
+
+    @property
+    def converged(self) -> bool:
+        return self.convergence.converged
+
+    @property
+    def R(self) -> pd.DataFrame:
+        return self._indicators(ROWS)
+
+    @property
+    def C(self) -> pd.DataFrame:
+        return self._indicators(COLS)
+
+    @property
+    def means(self) -> pd.DataFrame:
+        return self._by_feature(self._means)
+
+    @property
+    def noise_sd(self) -> pd.DataFrame:
+        return self._by_feature(self._noise_sd)
+
+    @property
+    def variance_explained(self) -> pd.DataFrame:
+        rows, cols = self.data.axes
+        shares = np.full((len(rows.names), len(cols.names)), np.nan)
+        for (row_set, col_set), block in self._variance.groupby(["row_set", "col_set"], sort=False):
+            explained = block["share_of_block"][block["source"] != NOISE].sum()
+            shares[rows.position(row_set), cols.position(col_set)] = explained
+        return pd.DataFrame(shares, rows.name_index, cols.name_index)
+
+    def signal(self, k: int | None = None) -> LinkedMatrices:
+        """Return the sum of the modules, or `modules[k]` alone, in the data's units."""
+        count = len(self.modules)
+        if k is not None and not (isinstance(k, int | np.integer) and -count <= k < count):
+            raise InputError(f"There is no module {k!r}: the fit has {counted(count, 'module')}.")
+        chosen = self.modules if k is None else [self.modules[k]]
+        return LinkedMatrices.build(self.data.axes, partial(self._signal, chosen))
+
+    def fitted(self) -> LinkedMatrices:
+        """Return the means plus the signal, in every cell, observed or not."""
+        return LinkedMatrices.build(self.data.axes, self.fitted_block)
+
+    def fitted_block(self, i: int, j: int) -> Floats:
+        """Return the means plus the signal for one block, by position."""
+        values = self._signal(self.modules, i, j)
+        values += self._means[i][j][:, None]
+        return values
+
+    def summary(self) -> pd.DataFrame:
+        """Return the rank and the share of variance of each module in each block.
+
+        Returns
+        -------
+        DataFrame
+            One row for each `source` in each observed block: a module, or "noise". A row set whose
+            means differ between column sets has a further row, "between column sets".
+            `share_of_block` is out of the block's observed sum of squares about `means`, and adds
+            to 1 in a block. `share_of_row_set` is out of those sums and the part between column
+            sets together, and adds to 1 in a row set.
+        """
+        return self._variance.copy()
+
+    @cached_property
+    def _variance(self) -> pd.DataFrame:
+        signal = partial(self._signal, self.modules)
+        return variance_table(self.data, self.modules, self._means, self._noise_sd, signal)
+
+    def _signal(self, modules: Sequence[Module], i: int, j: int) -> Floats:
+        parts = [
+            m.block_factors(i, j) for m in modules if i in m.support.rows and j in m.support.cols
+        ]
+        if not parts:
+            return np.zeros(self.data.block(i, j).shape)
+        left, right = (np.vstack(side) for side in zip(*parts, strict=True))
+        return np.asarray((left * self._noise_sd[i][j]).T @ right)
+
+    def _by_feature(self, row_sets: Sequence[Floats]) -> pd.DataFrame:
+        rows, cols = self.data.axes
+        return pd.DataFrame(np.hstack(row_sets).T, rows.index, cols.name_index)
+
+    def _indicators(self, side: int) -> pd.DataFrame:
+        names = self.data.axes[side].name_index
+        covers = [[at in m.support[side] for m in self.modules] for at in range(len(names))]
+        return pd.DataFrame(covers, names, pd.RangeIndex(len(self.modules), name="module"), bool)
+
+    def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
+        state = self.convergence
+        title = f"{self.method}: {counted(len(self.modules), 'module')}"
+        if state.cycles:
+            ending = "converged in" if state.converged else "NOT converged after"
+            title += f", {ending} {counted(state.cycles, 'cycle')}"
+        rows = {
+            module_name(k): [*(self._names(m, side) for side in (ROWS, COLS)), m.rank]
+            for k, m in enumerate(self.modules)
+        }
+        rows |= {name: ["", "", ""] for name in (BETWEEN, NOISE)}
+        shares = self._variance.groupby(["source", "row_set"], sort=False)["share_of_row_set"].sum()
+        found = shares.to_dict()
+        cells = {
+            name: start
+            + [f"{found[name, r]:.1%}" if (name, r) in found else "" for r in self.data.row_sets]
+            for name, start in rows.items()
+            if name in shares.index
+        }
+        columns = ["row sets", "column sets", "rank", *self.data.row_sets]
+        legend = "Percentages are shares of each row set's observed variance."
+        empty = (
+            [] if self.modules else ["No structure stands above the noise: the fit is the means."]
+        )
+        table = pd.DataFrame.from_dict(cells, orient="index", columns=columns)
+        return title, table, [legend, *empty, *self.notes]
+
+    def _names(self, module: Module, side: int) -> str:
+        names = self.data.axes[side].names
+        if len(module.support[side]) == len(names) > 1:
+            return f"all {len(names)}"
+        return ", ".join(str(names[at]) for at in module.support[side])

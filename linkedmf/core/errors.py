@@ -1,0 +1,48 @@
+"""The package's errors and warnings, and the wording that their messages share."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+
+SHOWN_LABELS = 5
+
+
+class InputError(ValueError):
+    """The data or an argument cannot be used. The message names the cause and the place."""
+
+
+class DeviceError(InputError):
+    """The requested device is not available."""
+
+
+class DataWarning(UserWarning):
+    """Part of the data could not inform the fit. The message says what was done with it."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped at its limit of cycles."""
+
+
+def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
+    """Raise unless the argument `name` has one of the allowed values."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in allowed):
+        raise InputError(f"{name} must be one of {listing(allowed)}; got {value!r}.")
+
+
+def listing(labels: Iterable[object], most: int = SHOWN_LABELS) -> str:
+    """Quote the first few labels for a message, and count the rest."""
+    remaining = iter(labels)
+    shown = ", ".join(quote(label) for label in islice(remaining, most))
+    more = sum(1 for _ in remaining)
+    return f"{shown} and {more:,} more" if more else shown
+
+
+def quote(label: object) -> str:
+    """Write a label so that text and numbers can be told apart."""
+    if isinstance(label, tuple):
+        return f"({', '.join(map(quote, label))})"
+    return repr(str(label)) if isinstance(label, str) else str(label)
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, in the plural where that is due."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

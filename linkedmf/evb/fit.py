@@ -1,0 +1,110 @@
+"""The entry point of EV-BIDIFAC: checks, labels and units."""
+
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+
+from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.devices import device_namespace
+from linkedmf.core.errors import ConvergenceWarning, DataWarning, InputError, check_choice
+from linkedmf.core.layouts import ModuleSpec, observable, requested_supports
+from linkedmf.core.linked import as_linked
+from linkedmf.evb.noise import NoiseKind
+from linkedmf.evb.notes import data_notes, layout_notes
+from linkedmf.evb.row_set import Center
+from linkedmf.evb.solver import solve
+from linkedmf.evb.working import WorkingGrid
+from linkedmf.linalg.blocks import DenseBlock
+
+
+def ev_bidifac(
+    data: Any,
+    *,
+    modules: ModuleSpec = "auto",
+    center: Center = True,
+    noise: NoiseKind = "feature",
+    device: Literal["cpu", "cuda"] = "cpu",
+    seed: int = 0,
+) -> Decomposition:
+    """Decompose linked matrices into shared and specific low-rank modules.
+
+    There is no rank or penalty to choose, and values may be missing anywhere. On one matrix this
+    is empirical variational Bayes (EVB) matrix factorisation.
+
+    Parameters
+    ----------
+    data
+        A `LinkedMatrices`, one DataFrame or array (features × samples), or an AnnData.
+    modules
+        The modules on offer. "all" is every subset of row sets by every subset of column sets.
+        "bidifac" is those on one set or all sets of each side. "auto" is "all" up to 255 modules,
+        and "bidifac" past that. Or give a pair (R, C) of sets × modules indicator matrices, or a
+        list of (row_sets, col_sets).
+    center
+        True removes each feature's mean in each column set, "global" one mean for each feature,
+        and False none.
+    noise
+        "feature" gives each feature its own noise level, "block" one level to each block.
+        "block" with `center=False` is the published model.
+    device
+        "cuda" runs on an NVIDIA GPU, through CuPy.
+    seed
+        Seeds the starting directions.
+
+    Returns
+    -------
+    Decomposition
+
+    Warns
+    -----
+    DataWarning
+        For constant or unobserved features, empty samples and tiny column sets.
+    ConvergenceWarning
+        If the fit stops at its limit of cycles.
+
+    References
+    ----------
+    Lock, E. F. (2024). Empirical Bayes linked matrix decomposition. Machine Learning,
+    113(10), 7451-7477.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> planted = [(["rna", "protein"], "all"), ("protein", "all")]
+    >>> study = lmf.simulate({"rna": 300, "protein": 200}, 80, modules=planted, rank=[3, 1])
+    >>> for module in lmf.ev_bidifac(study.data).modules:
+    ...     print(module.row_sets, module.rank)
+    ('rna', 'protein') 3
+    ('protein',) 1
+    """
+    check_choice("center", center, (True, False, "global"))
+    check_choice("noise", noise, ("feature", "block"))
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number, zero or more; got {seed!r}.")
+    xp = device_namespace(device)
+    data = as_linked(data)
+    supports = requested_supports(modules, data.axes)
+
+    blocks = [[None if b is None else DenseBlock(b, xp) for b in row] for row in data.blocks]
+    grid = WorkingGrid(blocks, [axis.sizes for axis in data.axes], center, xp)
+    notes = data_notes(data, grid)
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=2)
+    found, convergence = solve(grid, observable(supports, grid.presence), noise, seed)
+    if not convergence.converged:
+        warnings.warn(
+            f"The fit had not settled after {convergence.cycles:,} cycles. Its total signal is "
+            "usually right by then, but its split into modules may not be: try fewer modules.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return Decomposition(
+        data,
+        found,
+        [row_set.fitted_means() for row_set in grid.row_sets],
+        [row_set.sd for row_set in grid.row_sets],
+        method="EV-BIDIFAC",
+        convergence=convergence,
+        notes=notes + layout_notes(data, modules),
+    )

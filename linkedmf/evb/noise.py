@@ -1,0 +1,91 @@
+"""The noise of a working grid: its first estimate, and its updates from the residuals."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from linkedmf.core.presence import COLS, ROWS
+from linkedmf.evb.signal import Signal
+from linkedmf.evb.spectrum import noise_variance
+from linkedmf.evb.variances import block_noise, feature_noise, residual_dof, spread_levels
+from linkedmf.evb.working import WorkingGrid
+from linkedmf.linalg.arrays import Floats, to_host
+
+NoiseKind: TypeAlias = Literal["feature", "block"]
+
+# Noise is at least this share of the variance. The cycles square the data, so that in exactly
+# low-rank data anything less would be their own rounding error.
+LEAST_NOISE = 1e-10
+
+
+class NoiseModel:
+    """Estimates of the noise sd, as (column sets, features) for each row set.
+
+    Block noise on blocks that lack only whole rows and columns comes from their singular values,
+    once. Filled entries and estimated feature levels would distort those, so otherwise the noise
+    starts as all of the variance, and falls as the modules explain it.
+
+    Attributes
+    ----------
+    first
+        The estimate before any fit.
+    fixed
+        Whether that is also the last.
+    """
+
+    def __init__(self, grid: WorkingGrid, kind: NoiseKind) -> None:
+        self._grid, self._kind = grid, kind
+        self._totals = [row_set.totals for row_set in grid.row_sets]
+        dof = [row_set.dof.astype(float) for row_set in grid.row_sets]
+        variances = self._variances(self._totals, dof)
+        self._floors = [LEAST_NOISE * variance for variance in variances]
+        whole = np.array_equal([n.sum(axis=1) for n in dof], grid.block_sizes.prod(axis=0))
+        self.fixed = kind == "block" and whole and grid.center != "global"
+        self.first = self._floored(self._from_spectra() if self.fixed else variances)
+
+    def from_residuals(
+        self, squares: Sequence[Floats], signal: Signal, weights: Floats
+    ) -> list[Floats]:
+        """Estimate the noise from the sums of squares that components of these weights leave."""
+        grid, kept = self._grid, weights / (1 + weights)
+        lengths, shares = signal.shares(ROWS)[0], signal.shares(COLS)[1]
+        dof = [np.zeros_like(row_set) for row_set in squares]
+        for i, row_set in enumerate(grid.row_sets):
+            inside = signal.inside(ROWS, i)
+            by_block = grid.xp.asarray((shares[:, inside] > 0) * (kept / lengths)[inside])
+            leverage = to_host(by_block @ signal.factors[ROWS][i] ** 2)
+            for j in np.flatnonzero(grid.presence.blocks[i]):
+                size = grid.block_sizes[COLS, i, j]
+                dof[i][j] = residual_dof(
+                    row_set.dof[j], size, weights[inside], shares[j, inside], leverage[j]
+                )
+        return self._floored(self._variances(squares, dof))
+
+    def distance(self, noise_sd: Sequence[Floats]) -> float:
+        """Return the largest root mean square, over a row set, of the change in log sd."""
+        gaps = [
+            np.sum(row_set.dof * np.log(sd / row_set.sd) ** 2) / max(row_set.dof.sum(), 1)
+            for row_set, sd in zip(self._grid.row_sets, noise_sd, strict=True)
+        ]
+        return float(np.sqrt(max(gaps)))
+
+    def _variances(self, squares: Sequence[Floats], dof: Sequence[Floats]) -> list[Floats]:
+        if self._kind == "block":
+            return block_noise(squares, dof)
+        return feature_noise(squares, dof, self._totals)
+
+    def _floored(self, variances: Sequence[Floats]) -> list[Floats]:
+        return [np.sqrt(np.maximum(*pair)) for pair in zip(variances, self._floors, strict=True)]
+
+    def _from_spectra(self) -> list[Floats]:
+        grid = self._grid
+        levels = np.zeros(grid.presence.blocks.shape)
+        for i, row_set in enumerate(grid.row_sets):
+            for j, block in enumerate(row_set.blocks):
+                if block is not None:
+                    gram = block.gram(block, transpose=block.shape[ROWS] < block.shape[COLS])
+                    squares = to_host(grid.xp.linalg.eigvalsh(gram))
+                    found = noise_variance(squares, *grid.block_sizes[:, i, j].tolist())
+                    levels[i, j] = max(found, self._floors[i][j, 0])
+        return spread_levels(levels, [np.ones(size) for size in grid.presence.sizes[ROWS]])

@@ -1,0 +1,64 @@
+"""What a fit had to leave out or assume, in words."""
+
+import numpy as np
+
+from linkedmf.core.errors import counted, listing, quote
+from linkedmf.core.layouts import FEW_MODULES, ModuleSpec, subset_count
+from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.evb.working import WorkingGrid
+
+# Under so many samples, structure of a column set's own must be very strong to be told from noise.
+FEW_SAMPLES = 10
+
+
+def data_notes(data: LinkedMatrices, grid: WorkingGrid) -> list[str]:
+    """Describe the features, samples and column sets that say little or nothing about modules."""
+    rows, cols = data.axes
+    notes = []
+    for name, labels, row_set in zip(rows.names, rows.labels, grid.row_sets, strict=True):
+        seen, varies = row_set.counts.any(axis=0), row_set.dof.any(axis=0)
+        within = " within each column set" if grid.center is True and len(cols.names) > 1 else ""
+        guess = "the median of the other features' means" if grid.center else "zero"
+        for marked, state, outcome in (
+            (~seen, "with no observed value", guess),
+            (seen & ~varies, f"constant{within}", "the mean"),
+        ):
+            if marked.any():
+                notes.append(
+                    f"Row set {quote(name)} has {counted(marked.sum(), 'feature')} {state} "
+                    f"({listing(labels[np.flatnonzero(marked)])}): no loadings, and the fit there is {outcome}."
+                )
+    everything = Support.of(range(len(rows.names)), range(len(cols.names)))
+    informed = grid.presence.mask(everything, COLS)
+    for name, labels, span in zip(cols.names, cols.labels, cols.spans, strict=True):
+        if len(labels) < FEW_SAMPLES:
+            notes.append(
+                f"Column set {quote(name)} has only {counted(len(labels), 'sample')}: its means, "
+                "its noise and any module of its own are uncertain."
+            )
+        if len(labels) > 1 and len(idle := labels[~informed[span]]):
+            notes.append(
+                f"Column set {quote(name)} has {counted(len(idle), 'sample')} with no usable value "
+                f"({listing(idle)}): no scores, and the fit there is the mean."
+            )
+    return notes
+
+
+def layout_notes(data: LinkedMatrices, modules: ModuleSpec) -> list[str]:
+    """Describe the modules that were not on offer."""
+    notes = []
+    absent = np.argwhere([[block is None for block in row] for row in data.blocks])
+    if len(absent):
+        names = ((data.row_sets[at[ROWS]], data.col_sets[at[COLS]]) for at in absent)
+        notes.append(
+            f"Missing blocks ({listing(names)}) are predicted only by modules that were seen "
+            "in both their row set and their column set."
+        )
+    count = subset_count(len(data.row_sets), len(data.col_sets))
+    if isinstance(modules, str) and modules == "auto" and count > FEW_MODULES:
+        notes.append(
+            f"The sets allow {count:,} modules, too many to list, so only those on one set or on "
+            "all sets of each side were fitted (modules='bidifac')."
+        )
+    return notes

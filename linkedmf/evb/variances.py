@@ -1,0 +1,145 @@
+"""Noise variances from residuals, with the fitted degrees of freedom accounted for.
+
+Arrays that describe a row set are (column sets, features).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from linkedmf.linalg.arrays import Floats, Ints
+
+# The fit is never credited with more than this share of a feature's degrees of freedom.
+MOST_LEVERAGE = 0.95
+# A feature's noise, as a share of its variance, is at least this part of the typical share.
+# Otherwise a component could take one feature for itself and drive its noise to zero.
+LEAST_NOISE_SHARE = 0.01
+# Block levels and feature levels are nearly orthogonal, so a few alternations fit both.
+ALTERNATIONS = 2
+# Blocks depart from row level × column level only by what passes so many standard deviations.
+INTERACTION_MARGIN = 4.0
+_INFORMATION = np.concatenate([[0.0], np.geomspace(1e-8, 1, 64)])
+
+
+def residual_dof(
+    counts: Ints, size: int, weights: Floats, shares: Floats, leverage: Floats
+) -> Floats:
+    """Return the degrees of freedom that a fit leaves to each feature of one block.
+
+    A feature has `counts` of the block's `size` degrees of freedom. Its loading on a component
+    uses zw / (1 + zw) of one, where w is the component's weight and z is the part of the
+    information about it that the feature has; `shares` of that falls in this block. With y · size
+    used by all components, z = (counts / size − y) / (1 − y): this is 1 for a complete feature, and
+    keeps y under counts / size for a sparse one. The scores then use `leverage` of what is left.
+    """
+    information = _INFORMATION[:, None] * weights
+    used = np.minimum(information / (1 + information) @ shares / size, MOST_LEVERAGE)
+    left = _INFORMATION * (1 - used)
+    by_count = size * np.interp(np.arange(size + 1) / size, used + left, left)
+    return np.asarray(by_count[counts] * (1 - np.minimum(leverage, MOST_LEVERAGE)))
+
+
+def block_noise(squares: Sequence[Floats], dof: Sequence[Floats]) -> list[Floats]:
+    """Return one variance for each block, from each row set's residual sums of squares."""
+    levels = np.array([_pooled(*row_set) for row_set in zip(squares, dof, strict=True)])
+    return spread_levels(levels, [np.ones(row_set.shape[1]) for row_set in squares])
+
+
+def feature_noise(
+    squares: Sequence[Floats], dof: Sequence[Floats], totals: Sequence[Floats]
+) -> list[Floats]:
+    """Return variances that are a level for the feature times a level for its block.
+
+    `totals` are the sums of squares before the fit.
+    """
+    fits = [_two_way(*row_set) for row_set in zip(squares, dof, totals, strict=True)]
+    levels = np.array([blocks for blocks, _ in fits])
+    weights = np.array([row_set.sum(axis=1) for row_set in dof]) / 2  # 1 / variance of a log level
+    return spread_levels(_without_chance(levels, weights), [features for _, features in fits])
+
+
+def spread_levels(levels: Floats, features: Sequence[Floats]) -> list[Floats]:
+    """Multiply blocks' levels by features'. A level of zero is unknown, and is predicted."""
+    known = levels > 0
+    if not known.all():
+        levels = np.where(known, levels, _product_fit(levels, known.astype(float)))
+    return [np.outer(*row_set) for row_set in zip(levels, features, strict=True)]
+
+
+def moderate(variances: Floats, dof: Floats) -> Floats:
+    """Shrink variances toward their common level, as far as their spread is sampling error.
+
+    This is limma's estimator (Smyth 2004): the moments of the log variances give a scaled inverse
+    chi-squared prior. Digamma and trigamma are replaced by the start of their series.
+    """
+    known = variances > 0
+    half = np.maximum(dof[known], 1) / 2
+    logs = np.log(variances[known]) + _log_minus_digamma(half)
+    sampling = (1 + (1 / 2 + 1 / (6 * half)) / half) / half
+    share = half / half.sum()  # features with few values say little about the prior
+    center = share @ logs
+    spread = share @ ((logs - center) ** 2 - sampling)
+    if spread <= 0:
+        return np.full_like(variances, dof @ variances / dof.sum())
+    prior_half = (1 + np.sqrt(1 + 2 * spread)) / (2 * spread)  # solves 1/h + 1/(2h²) = spread
+    prior = np.exp(center - _log_minus_digamma(prior_half))
+    return np.asarray((2 * prior_half * prior + dof * variances) / (2 * prior_half + dof))
+
+
+def _two_way(squares: Floats, dof: Floats, totals: Floats) -> tuple[Floats, Floats]:
+    """Fit one row set's block levels and moderated feature levels."""
+    blocks, feature_dof = _pooled(squares, dof), dof.sum(axis=0)
+    if not blocks.any():
+        return blocks, np.ones_like(feature_dof)
+    for _ in range(ALTERNATIONS):
+        features = _ratio(_ratio(1.0, blocks) @ squares, feature_dof)
+        blocks = _ratio(squares @ _ratio(1.0, features), dof.sum(axis=1))
+    features, total = (
+        _ratio(_ratio(1.0, blocks) @ sums, feature_dof) for sums in (squares, totals)
+    )
+    known = features > 0
+    typical = np.exp(np.mean(np.log(features[known] / total[known])))
+    return blocks, moderate(np.maximum(features, LEAST_NOISE_SHARE * typical * total), feature_dof)
+
+
+def _without_chance(levels: Floats, weights: Floats) -> Floats:
+    """Remove from the levels the interaction that sampling error explains.
+
+    Dividing a shared module by levels that are no product of row and column levels raises its
+    rank, and for a strong module even an error of 1% would show as a false component.
+    """
+    known = levels > 0
+    free = known.sum() - known.any(axis=0).sum() - known.any(axis=1).sum() + 1
+    if free <= 0 or not known.any():
+        return levels
+    product = _product_fit(levels, weights * known)
+    gaps = np.log(np.where(known, levels / product, 1.0))
+    chance = free + INTERACTION_MARGIN * np.sqrt(2 * free)
+    kept = 1 - chance / max(np.sum(weights * gaps**2), chance)
+    return np.asarray(known * product * np.exp(kept * gaps))
+
+
+def _product_fit(levels: Floats, weights: Floats) -> Floats:
+    """Fit level = row level × column level, by weighted least squares on the logs."""
+    rows, cols = levels.shape
+    design = np.hstack([np.repeat(np.eye(rows), cols, axis=0), np.tile(np.eye(cols), (rows, 1))])
+    root = np.sqrt(weights).ravel()
+    logs = np.log(np.where(weights > 0, levels, 1.0)).ravel()
+    # Where the blocks leave it open, a slight pull on the columns leaves the units to the rows.
+    pull = 1e-6 * np.eye(rows + cols)[rows:]
+    system = np.vstack([design * root[:, None], pull])
+    effects = np.linalg.lstsq(system, np.append(logs * root, np.zeros(cols)))[0]
+    return np.asarray(np.exp(design @ effects).reshape(rows, cols))
+
+
+def _log_minus_digamma(h: Floats) -> Floats:
+    """Return log h − ψ(h), by one step of the recurrence and then the series."""
+    return np.log(h / (h + 1)) + 1 / h + (1 / 2 + 1 / (12 * (h + 1))) / (h + 1)
+
+
+def _pooled(squares: Floats, dof: Floats) -> Floats:
+    return _ratio(squares.sum(axis=1), dof.sum(axis=1))
+
+
+def _ratio(top: Floats | float, bottom: Floats) -> Floats:
+    return np.asarray(np.divide(top, bottom, out=np.zeros_like(bottom), where=bottom > 0))

@@ -1,0 +1,122 @@
+"""Delimited text: where the table is in a file, and its cells."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.csv
+
+from linkedmf.core.errors import InputError, counted
+
+# A comma comes after those that it is often found between, as a decimal mark or in a label.
+SEPARATORS = "\t;,| "
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# The header is looked for in so many lines.
+HEAD_LINES = 200
+# pyarrow parses a file in pieces, and a piece must hold a whole line.
+LINES_PER_PIECE = 1000
+PIECE_BYTES = (2**20, 2**30)
+
+
+@dataclass(frozen=True)
+class Delimited:
+    """The header of a table, and the text under it."""
+
+    path: Path
+    separator: str
+    header: list[str]  # the first names the column of labels
+    body: str
+    header_line: int
+
+    @classmethod
+    def open(cls, path: Path) -> "Delimited":
+        """Read a file, and find its separator and its header."""
+        stream = io.StringIO(_text(path), newline=None)
+        head = list(islice(stream, HEAD_LINES))
+        found = [layout for mark in SEPARATORS if (layout := _layout(head, mark))]
+        if not found:
+            raise InputError(
+                f"{path} is not a table: it needs a header, and under it rows that each hold a "
+                "label and values, separated by tabs, commas or semicolons."
+            )
+        separator, header, line = found[0]
+        return cls(path, separator, header, "".join(head[line:]) + stream.read(), line)
+
+    def columns(self, kind: pa.DataType, missing: Sequence[str] = ()) -> pa.Table:
+        """Parse the body: the labels as text, and the other columns as `kind`.
+
+        Raises `pyarrow.ArrowInvalid` if a cell is not of that kind.
+        """
+        names = [str(position) for position in range(len(self.header))]
+        ragged: list[pyarrow.csv.InvalidRow] = []
+
+        def skip(row: pyarrow.csv.InvalidRow) -> str:
+            if row.text.strip(f' \t"{self.separator}') and not row.text.startswith("#"):
+                ragged.append(row)
+            return "skip"
+
+        piece = min(max(LINES_PER_PIECE * self.body.find("\n"), PIECE_BYTES[0]), PIECE_BYTES[1])
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(self.body.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=piece, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=skip
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, kind) | {"0": pa.string()}, null_values=missing
+            ),
+        )
+        if ragged:
+            row = ragged[0]
+            line = self.header_line + 1 + f"\n{self.body}".partition(f"\n{row.text}")[0].count("\n")
+            raise InputError(
+                f"In {self.path}, line {line} has {counted(row.actual_columns, 'cell')} where the "
+                f"table has {row.expected_columns}. It starts {row.text[:40]!r}."
+            )
+        return table
+
+
+def _text(path: Path) -> str:
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            raw = file.read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from error
+    decoded = charset_normalizer.from_bytes(
+        raw, cp_isolation=ENCODINGS, threshold=float("inf")
+    ).best()
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise InputError(f"{path} is not a text file. Save it as CSV or TSV, in UTF-8.")
+    return text
+
+
+def _layout(head: Sequence[str], separator: str) -> tuple[str, list[str], int] | None:
+    """Return the separator, the header and its last line, if they make a table of `head`."""
+    reader = csv.reader(head, delimiter=separator)
+    try:
+        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+    except csv.Error:  # a wrong separator can make one cell of a very long line
+        return None
+    rows = [(row, line) for row, line in rows if any(row)]
+    if len(rows) < 2:
+        return None
+    # Titles stand at the top, so the lower half shows the table's width.
+    width = Counter(len(row) for row, _ in rows[: len(rows) // 2 - 1 : -1]).most_common(1)[0][0]
+    used = max(sum(map(bool, row[1:])) for row, _ in rows if len(row) == width)
+    for row, line in rows[:-1]:
+        # R leaves out the name of the labels' column. A spreadsheet pads a title with empty cells.
+        short = len(row) == width - 1 > 1 and all(row) and not row[0].startswith("#")
+        header = ["", *row] if short else row
+        if len(header) == width and 2 * sum(map(bool, header[1:])) > used > 0:
+            return separator, header, line
+    return None

@@ -1,0 +1,1 @@
+"""Array namespaces, block operators and their compression. No labels reach this layer."""

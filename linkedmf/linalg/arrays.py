@@ -1,0 +1,39 @@
+"""The array namespace, and moves between the host and a device."""
+
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace, is_cupy_array
+from numpy.typing import NDArray
+
+# The array API standard defines no types for its arrays or its namespaces.
+Array: TypeAlias = Any
+Namespace: TypeAlias = Any
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.intp]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+def namespace(array: Array) -> Namespace:
+    """Return the array API namespace of `array`."""
+    # NumPy follows the standard itself, and wrappers would slow the many small calls of a cycle.
+    return np if isinstance(array, np.ndarray) else array_namespace(array)
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    """Return `array` as a NumPy array, copied only if it lives on a device."""
+    return np.asarray(array.get() if is_cupy_array(array) else array)
+
+
+def spans(sizes: Iterable[int]) -> list[slice]:
+    """Return the consecutive slices that have the given sizes."""
+    return [slice(*ends) for ends in pairwise(accumulate(map(int, sizes), initial=0))]
+
+
+def take_rows(array: Array, positions: Ints) -> Array:
+    """Return the rows of `array` at positions that are given on the host."""
+    xp = namespace(array)
+    return xp.take(array, xp.asarray(positions), axis=0)
