@@ -1,12 +1,11 @@
 """The modules on offer, with the sizes and masks that their updates need."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from linkedmf.core.presence import SIDES, Support
-from linkedmf.evb.shrinkage import Shrinkage, evb_share, noise_edge, soft_share
+from linkedmf.evb.shrinkage import evb_rule, noise_edge, soft_rule
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import spans
 
@@ -34,7 +33,7 @@ class Candidates:
         A ranking of the short side that follows the data through any shuffle or change of units.
     """
 
-    def __init__(self, supports: Sequence[Support], grid: WorkingGrid) -> None:
+    def __init__(self, supports: Sequence[Support], grid: WorkingGrid, *, published: bool) -> None:
         presence, xp = grid.presence, grid.xp
         self.long, self.short = long, short = grid.long, 1 - grid.long
         # Ties are broken by the data and not by position, so that its order never matters.
@@ -55,12 +54,12 @@ class Candidates:
             np.array([[at in s[side] for at in range(len(sets))] for s in supports])
             for side, sets in enumerate(self.set_spans)
         ]
-        self.evb: list[Shrinkage] = [
-            partial(evb_share, m=m, n=n) for m, n in map(sizes.__getitem__, supports)
-        ]
-        self.soft: list[Shrinkage] = [
-            partial(soft_share, m=m, n=n) for m, n in map(grid.fullest, supports)
-        ]
+        self.soft, self.evb = [], []
+        for support in supports:
+            edge = noise_edge(*grid.fullest(support))
+            observed = 1.0 if published else (edge / noise_edge(*sizes[support])) ** 2
+            self.soft.append(soft_rule(edge))
+            self.evb.append(evb_rule(*sizes[support], min(observed, 1.0)))
         masks = [np.array([presence.mask(s, side) for s in supports]) for side in SIDES]
         self.short_mask = xp.asarray(masks[short].astype(float))
         self.long_masks = [

@@ -40,7 +40,9 @@ class NoiseModel:
         dof = [row_set.dof.astype(float) for row_set in grid.row_sets]
         variances = self._variances(self._totals, dof)
         self._floors = [LEAST_NOISE * variance for variance in variances]
-        whole = np.array_equal([n.sum(axis=1) for n in dof], grid.block_sizes.prod(axis=0))
+        cells = grid.block_sizes.prod(axis=0)
+        self._density = np.array([n.sum(axis=1) for n in dof]) / np.maximum(cells, 1)
+        whole = bool(np.all(self._density[cells > 0] == 1))
         self.fixed = kind == "block" and whole and grid.center != "global"
         self.first = self._floored(self._from_spectra() if self.fixed else variances)
 
@@ -48,13 +50,15 @@ class NoiseModel:
         self, squares: Sequence[Floats], signal: Signal, weights: Floats
     ) -> list[Floats]:
         """Estimate the noise from the sums of squares that components of these weights leave."""
-        grid, kept = self._grid, weights / (1 + weights)
-        lengths, shares = signal.shares(ROWS)[0], signal.shares(COLS)[1]
+        grid = self._grid
+        (lengths, row_shares), (_, shares) = signal.shares(ROWS), signal.shares(COLS)
+        # A score rests on the observed part of its loadings, so each of those cells weighs more.
+        observed = self._density.T @ row_shares
+        per_square = (shares > 0) * weights / (1 + observed * weights) / lengths
         dof = [np.zeros_like(row_set) for row_set in squares]
         for i, row_set in enumerate(grid.row_sets):
             inside = signal.inside(ROWS, i)
-            by_block = grid.xp.asarray((shares[:, inside] > 0) * (kept / lengths)[inside])
-            leverage = to_host(by_block @ signal.factors[ROWS][i] ** 2)
+            leverage = to_host(grid.xp.asarray(per_square[:, inside]) @ signal.factors[ROWS][i] ** 2)
             for j in np.flatnonzero(grid.presence.blocks[i]):
                 size = grid.block_sizes[COLS, i, j]
                 dof[i][j] = residual_dof(

@@ -22,9 +22,52 @@ def noise_edge(m: int, n: int) -> float:
     return math.sqrt(m) + math.sqrt(n)
 
 
-@lru_cache(maxsize=4096)
+def soft_rule(edge: float) -> Shrinkage:
+    """Return the rule that subtracts `edge` from each singular value."""
+
+    def share(squares: Array) -> Array:
+        xp = namespace(squares)
+        return 1 - xp.sqrt(edge**2 / xp.maximum(squares, edge**2))
+
+    return share
+
+
 def evb_threshold(m: int, n: int) -> float:
     """Return the squared singular value above which EVB keeps a component."""
+    kappa = _kappa(m, n)
+    return m + n + math.sqrt(m * n) * (kappa + 1 / kappa)
+
+
+def evb_rule(m: int, n: int, observed: float = 1.0) -> Shrinkage:
+    """Return the EVB rule: d becomes (d/2)(q + √(q² − 4MN/d⁴)), where q = 1 − (M + N)/d².
+
+    Filled holes carry no noise, so that rule would drop real components of a matrix with many.
+    If only a share p is `observed`, the matrix tells as much as a complete one with noise 1/p.
+    The rule that has that matrix's fixed points scales M and N by a factor g, which rises from
+    about p at the threshold to 1 for a strong component.
+    """
+    p, kappa, root = observed, _kappa(m, n), math.sqrt(m * n)
+    cost = m + n + root / kappa
+    threshold = (kappa * root + p * cost) ** 2 / (p * evb_threshold(m, n))
+
+    def share(squares: Array) -> Array:
+        xp = namespace(squares)
+        inverse = 1 / xp.maximum(squares, threshold)
+        if p < 1:
+            inverse = inverse / (0.5 + xp.sqrt(0.25 + (1 / p - 1) * cost * inverse))  # g / d²
+        half = 0.5 - (m + n) / 2 * inverse
+        return xp.where(squares > threshold, half + xp.sqrt(half**2 - m * n / p * inverse**2), 0.0)
+
+    return share
+
+
+def unshrunk(shrunk: Array, m: int, n: int) -> Array:
+    """Return roughly the singular values that EVB shrinks to these."""
+    return namespace(shrunk).sqrt(shrunk**2 + 2 * (m + n))
+
+
+@lru_cache(maxsize=4096)
+def _kappa(m: int, n: int) -> float:
     a = math.sqrt(min(m, n) / max(m, n))
     low, high = KAPPA_BRACKET
     for _ in range(BISECTIONS):
@@ -33,25 +76,4 @@ def evb_threshold(m: int, n: int) -> float:
             low = kappa
         else:
             high = kappa
-    return m + n + math.sqrt(m * n) * (kappa + 1 / kappa)
-
-
-def evb_share(squares: Array, m: int, n: int) -> Array:
-    """Return the share of each singular value d that EVB keeps, given d²."""
-    xp = namespace(squares)
-    kept = squares > evb_threshold(m, n)
-    inverse = 1 / xp.where(kept, squares, math.inf)
-    q = 1 - (m + n) * inverse
-    return xp.where(kept, (q + xp.sqrt(q * q - (4.0 * m * n) * inverse * inverse)) / 2, 0.0)
-
-
-def soft_share(squares: Array, m: int, n: int) -> Array:
-    """Return the share of each singular value d that lies above the noise edge, given d²."""
-    xp = namespace(squares)
-    edge = noise_edge(m, n) ** 2
-    return 1 - xp.sqrt(edge / xp.maximum(squares, edge))
-
-
-def unshrunk(shrunk: Array, m: int, n: int) -> Array:
-    """Return about the singular values that EVB shrinks to these, for starts and for tests."""
-    return namespace(shrunk).sqrt(shrunk**2 + 2 * (m + n))
+    return kappa

@@ -59,9 +59,9 @@ def solve(
     grid.set_noise(model.first)
     if not supports:
         return {}, Convergence(converged=True, cycles=0, change=0.0)
-    solver = _Solver(grid, Candidates(supports, grid), model, seed)
-    solver.settle(START)
     published = noise == "block" and grid.center is False
+    solver = _Solver(grid, Candidates(supports, grid, published=published), model, seed)
+    solver.settle(START)
     for _ in range(0 if published else REGROUPINGS):
         solver.settle(ROUGH)
         if not solver.regroup():

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from linkedmf.core.axis import KINDS, Axis
 from linkedmf.core.decomposition import Decomposition
@@ -89,7 +90,7 @@ def impute(
     places = [_places(*pair) for pair in zip(data.axes, model.data.axes, strict=True)]
     holes = LinkedMatrices.build(data.axes, lambda i, j: np.isnan(data.block(i, j)))
 
-    def filled(i: int, j: int) -> Floats:
+    def filled(i: int, j: int) -> NDArray[Any]:
         if not holes.block(i, j).any():
             return data.block(i, j)
         (row_set, rows), (col_set, columns) = places[ROWS][i], places[COLS][j]

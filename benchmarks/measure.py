@@ -1,0 +1,46 @@
+"""Timing, and the tables that the benchmarks print."""
+
+import os
+import platform
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import linkedmf as lmf
+
+SHARED_DATA = Path(os.environ.get("LINKEDMF_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def timed(work, repeats=3):
+    """Return the median seconds of several calls, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds)), result
+
+
+def header(*columns):
+    """Start a Markdown table, under a line that names the machine."""
+    warnings.simplefilter("ignore", lmf.DataWarning)
+    print(f"\n{os.cpu_count()} cores, Python {platform.python_version()}, NumPy {np.__version__}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def blocks_of(data):
+    """Return a grid's blocks as plain arrays, so that timings include making the grid."""
+    return [list(blocks) for blocks in data.blocks]
+
+
+def wrong_ranks(fit, truth):
+    """Sum, over the modules, the difference between the fitted rank and the planted one."""
+    found, planted = ({m.support: m.rank for m in each.modules} for each in (fit, truth))
+    return sum(abs(found.get(s, 0) - planted.get(s, 0)) for s in found | planted)
