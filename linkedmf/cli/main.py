@@ -14,7 +14,7 @@ from linkedmf.cli.progress import progress
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import DataWarning, InputError, listing
 from linkedmf.evb.fit import ev_bidifac
-from linkedmf.evb.row_set import Center
+from linkedmf.evb.means import Center
 from linkedmf.imputation.impute import impute
 from linkedmf.io.study import FIT_FILES, Study, fit_tables, imputed_files
 from linkedmf.io.writing import check_destination, write_tables

@@ -24,10 +24,12 @@ class Components:
 
     def select(self, chosen: Bools) -> "Components":
         """Return the chosen components."""
-        return self._take(np.flatnonzero(chosen))
+        return self if chosen.all() else self._take(np.flatnonzero(chosen))
 
     def joined(self, later: "Components") -> "Components":
         """Return these components, each module's followed by its `later` ones."""
+        if not len(later.owner):
+            return self
         xp = namespace(self.directions)
         both = Components(
             xp.concat([self.directions, later.directions]),

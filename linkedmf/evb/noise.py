@@ -17,6 +17,9 @@ NoiseKind: TypeAlias = Literal["feature", "block"]
 # Noise is at least this share of the variance. The cycles square the data, so that in exactly
 # low-rank data anything less would be their own rounding error.
 LEAST_NOISE = 1e-10
+# A fit that uses nearly all degrees of freedom leaves no evidence of the noise, which would then
+# collapse. Up to this share of them is made up at the present noise level.
+LEAST_DOF = 0.2
 
 
 class NoiseModel:
@@ -58,13 +61,15 @@ class NoiseModel:
         dof = [np.zeros_like(row_set) for row_set in squares]
         for i, row_set in enumerate(grid.row_sets):
             inside = signal.inside(ROWS, i)
-            leverage = to_host(grid.xp.asarray(per_square[:, inside]) @ signal.factors[ROWS][i] ** 2)
+            leverage = to_host(grid.xp.asarray(per_square[:, inside]) @ signal.factor(ROWS, i) ** 2)
             for j in np.flatnonzero(grid.presence.blocks[i]):
                 size = grid.block_sizes[COLS, i, j]
                 dof[i][j] = residual_dof(
                     row_set.dof[j], size, weights[inside], shares[j, inside], leverage[j]
                 )
-        return self._floored(self._variances(squares, dof))
+        padding = [np.maximum(LEAST_DOF * r.dof - n, 0) for r, n in zip(grid.row_sets, dof, strict=True)]
+        squares = [s + n * r.sd**2 for s, n, r in zip(squares, padding, grid.row_sets, strict=True)]
+        return self._floored(self._variances(squares, list(map(np.add, dof, padding))))
 
     def distance(self, noise_sd: Sequence[Floats]) -> float:
         """Return the largest root mean square, over a row set, of the change in log sd."""
@@ -75,6 +80,9 @@ class NoiseModel:
         return float(np.sqrt(max(gaps)))
 
     def _variances(self, squares: Sequence[Floats], dof: Sequence[Floats]) -> list[Floats]:
+        if self._grid.center == "global":  # the one mean takes its degree from all blocks
+            counts = (np.maximum(row_set.counts.sum(axis=0), 1) for row_set in self._grid.row_sets)
+            dof = [each * (1 - 1 / count) for each, count in zip(dof, counts, strict=True)]
         if self._kind == "block":
             return block_noise(squares, dof)
         return feature_noise(squares, dof, self._totals)

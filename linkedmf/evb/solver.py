@@ -22,33 +22,32 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Stage:
-    """A run of cycles, and what ends it. Changes are shares of the modules' standard error."""
+    """A run of cycles, and the changes under which it ends."""
 
     name: str
-    soft: bool
-    change: float  # of the modules in one cycle
-    fill: float  # of the filled values in one pass
+    soft: bool  # soft thresholding, or else EVB
+    change: float  # of the modules in a cycle, as a share of their standard error
+    fill: float  # of the filled values in a pass, on the same scale
     noise: float  # of the log noise sd; a smaller change is not made
     most_cycles: int
 
 
 # The start only decides which module gets what, and regrouping needs only the strong components.
-START = Stage("Starting", soft=True, change=0.03, fill=0.03, noise=0.03, most_cycles=200)
-ROUGH = Stage("Grouping", soft=False, change=0.05, fill=0.05, noise=0.02, most_cycles=24)
-FINAL = Stage("Refining", soft=False, change=0.01, fill=0.02, noise=0.01, most_cycles=2000)
-# Without regrouping or passes over the data, cycles are cheap enough to run further.
-PUBLISHED = replace(FINAL, change=0.002)
+START = Stage("Starting", soft=True, change=0.03, fill=0.05, noise=0.03, most_cycles=200)
+ROUGH = Stage("Grouping", soft=False, change=0.05, fill=0.05, noise=0.01, most_cycles=24)
+FINAL = replace(ROUGH, name="Refining", change=0.01, fill=0.02, most_cycles=2000)
+# The published model on complete data makes no passes, so it can afford to run further.
+EXACT = replace(FINAL, change=0.002)
 
 REGROUPINGS = 2
-CYCLES_PER_PASS = 4
-# A compression that no pass will undo is taken to serve so many cycles.
-EXPECTED_CYCLES = 20
+# Between passes over the data: enough to pay for one, and too few to chase a stale fill.
+FEWEST_CYCLES, MOST_CYCLES = 4, 20
 # Spares need so many cycles from their random start to find a component near the threshold.
-LEAST_CYCLES = 8
+WARM_UP = 8
 # A component at its threshold can enter and leave in turn with the noise. This ends that.
 MOST_NOISE_UPDATES = 50
-# The fill gains momentum while its squared change stays within these factors of the last.
-STEADY = (0.2, 2.0)
+# The fill gains momentum while its change neither falls fast by itself nor shoots up.
+STEADY = (0.45, 1.4)
 
 
 def solve(
@@ -66,7 +65,7 @@ def solve(
         solver.settle(ROUGH)
         if not solver.regroup():
             break
-    converged = solver.settle(PUBLISHED if published and not grid.has_holes else FINAL)
+    converged = solver.settle(EXACT if published and not grid.has_holes else FINAL)
     state = solver.iteration
     return solver.modules(), Convergence(converged, state.cycles, state.change)
 
@@ -77,26 +76,23 @@ class _Solver:
     ) -> None:
         self._grid, self._candidates, self._noise = grid, candidates, noise
         self._noise_updates = MOST_NOISE_UPDATES if noise.fixed else 0
+        self._noise_confirmed: object = None  # the state in which the noise last needed no change
         self.iteration = Iteration(grid.strips, candidates, seed)
 
     def settle(self, stage: Stage) -> bool:
         """Alternate cycles with passes over the data. Returns whether they all came to rest."""
-        grid, state = self._grid, self.iteration
+        state = self.iteration
         state.restart()
         last_cycle = state.cycles + stage.most_cycles
-        noise_moved, streak, last_fill = self._noise_may_move, 0, np.inf
+        drift = np.inf if self._grid.has_holes or self._noise_is_due(stage) else 0.0
+        streak, last_fill = 0, np.inf
         while state.cycles < last_cycle:
-            changing = grid.has_holes or noise_moved
-            at_rest = self._cycles(
-                stage, CYCLES_PER_PASS if changing else last_cycle - state.cycles
-            )
-            fill, noise_moved = self._pass(stage, momentum(streak))
-            streak = (
-                streak + 1 if STEADY[0] * last_fill**2 < fill**2 < STEADY[1] * last_fill**2 else 0
-            )
-            last_fill = fill
-            if at_rest and fill < stage.fill and not noise_moved:
+            at_rest = self._cycles(stage, last_cycle - state.cycles, drift)
+            fill, noise = self._pass(stage, momentum(streak))
+            if at_rest and fill < stage.fill and not noise:
                 return True
+            streak = streak + 1 if STEADY[0] * last_fill < fill < STEADY[1] * last_fill else 0
+            drift, last_fill = max(fill, noise), fill
         return False
 
     def regroup(self) -> bool:
@@ -114,41 +110,49 @@ class _Solver:
         """Return the modules as they stand."""
         return self._lift(soft=False)[0].modules()
 
-    @property
-    def _noise_may_move(self) -> bool:
-        return self._noise_updates < MOST_NOISE_UPDATES
+    def _cycles(self, stage: Stage, most: int, drift: float) -> bool:
+        """Cycle on the data as it stands. Returns whether the modules came to rest.
 
-    def _cycles(self, stage: Stage, count: int) -> bool:
-        """Run up to `count` cycles on the data as it stands. Returns whether they came to rest."""
+        There is no gain in moving them by less than the `drift` that the last pass caused.
+        """
         state, candidates = self.iteration, self._candidates
+        expected = FEWEST_CYCLES if drift > stage.change else MOST_CYCLES
         for strip in self._grid.strips:
-            strip.compress(min(count, EXPECTED_CYCLES) * len(state.components.owner))
-        for _ in range(count):
+            strip.compress(expected * len(state.components.owner))
+        for done in range(1, 1 + (min(most, MOST_CYCLES) if drift else most)):
             state.step(candidates.soft if stage.soft else candidates.evb)
             logger.info(
                 "%s: cycle %d, total rank %d, change %.3f (to reach %g)",
                 *(stage.name, state.cycles, state.ranks.sum(), state.change, stage.change),
             )
-            if state.change < stage.change and not state.unsettled and state.cycles >= LEAST_CYCLES:
+            if state.change < stage.change and not state.unsettled and state.cycles >= WARM_UP:
                 return True
+            if done >= FEWEST_CYCLES and state.change < drift:
+                break
         return False
 
-    def _pass(self, stage: Stage, push: float) -> tuple[float, bool]:
-        """Update the fill and the noise. Returns the fill's change, and whether the noise moved."""
-        grid, state = self._grid, self.iteration
-        if not grid.has_holes and not self._noise_may_move:
-            return 0.0, False
+    def _pass(self, stage: Stage, push: float) -> tuple[float, float]:
+        """Update the fill and the noise, and return how far each moved."""
+        grid, state, noise_is_due = self._grid, self.iteration, self._noise_is_due(stage)
+        if not grid.has_holes and not noise_is_due:
+            return 0.0, 0.0
         signal, weights = self._lift(soft=stage.soft)
         squares, moved = grid.refill(signal.block, push)
         fill = float(np.sqrt(moved / state.parameters))
-        if not self._noise_may_move:
-            return fill, False
+        if not noise_is_due:
+            return fill, 0.0
         noise_sd = self._noise.from_residuals(squares, signal, weights)
-        if self._noise.distance(noise_sd) < stage.noise:
-            return fill, False
+        if (distance := self._noise.distance(noise_sd)) < stage.noise:
+            self._noise_confirmed = (stage.soft, state.ranks.tolist()) if fill < stage.fill else None
+            return fill, 0.0
         state.rescale(grid.set_noise(noise_sd))
         self._noise_updates += 1
-        return fill, True
+        self._noise_confirmed = None
+        return fill, distance
+
+    def _noise_is_due(self, stage: Stage) -> bool:
+        confirmed = self._noise_confirmed == (stage.soft, self.iteration.ranks.tolist())
+        return self._noise_updates < MOST_NOISE_UPDATES and not confirmed
 
     def _lift(self, *, soft: bool) -> tuple[Signal, Floats]:
         state = self.iteration.components

@@ -1,5 +1,7 @@
 """The EVB noise variance of one complete matrix, from its singular values."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from linkedmf.evb.shrinkage import evb_threshold
@@ -11,7 +13,7 @@ from linkedmf.linalg.factors import ROUNDING
 CONSTRAINED = 0.01
 # Constraints are few. Where more directions than this share are so quiet, they are the noise.
 MOST_CONSTRAINED = 0.1
-# The fixed point is reached when a step changes the variance by less than this share.
+# A fixed point is reached when a step changes the variance by less than this share.
 SETTLED = 1e-9
 
 
@@ -22,41 +24,41 @@ def noise_variance(squares: Floats, m: int, n: int) -> float:
     """
     long, short = max(m, n), min(m, n)
     squares = np.sort(squares)[::-1][:short]
-    squares = squares[squares > ROUNDING * squares[0]]
-    if len(squares) <= short / 2:
-        return 0.0
     # A null direction would send the estimate to zero, so it leaves the matrix.
+    squares = squares[squares > ROUNDING * squares[0]]
+    if len(squares) < short / 2:
+        return 0.0
     quiet = squares < CONSTRAINED * np.median(squares) * (1 - np.sqrt(short / long)) ** 2
     if quiet.sum() <= MOST_CONSTRAINED * short:
         squares = squares[~quiet]
-    return min(_local_minima(squares / long, long), key=lambda minimum: minimum[1])[0]
+    return min(_local_minima(squares / long, long))[1]
 
 
-def _local_minima(variances: Floats, long: int) -> list[tuple[float, float]]:
-    """List every local minimum of the free energy, as (noise variance, free energy).
+def _local_minima(variances: Floats, long: int) -> Iterator[tuple[float, float]]:
+    """Yield every local minimum of the free energy, as (free energy, noise variance s).
 
-    A minimum is a fixed point of s ← s · mean(x − τ). That map rises with s, and drops only where
-    a component enters. So from above it descends to the nearest minimum and never passes it, and
-    the search for the next resumes where one more component is kept.
+    With x = d²/(Ms), a minimum is a fixed point of s ← s · mean(x − τ). That map rises with s, and
+    drops only where a component enters. So from above it descends to the nearest minimum and never
+    passes it, and the search for the next resumes where one more component is kept.
     """
     short = len(variances)
     alpha, limit = short / long, evb_threshold(long, short) / long
-    most = max(int(np.ceil(short / (1 + alpha))) - 1, 0)  # the bound of Nakajima and others
-    minima = []
+    tails = np.cumsum(variances[::-1])[::-1]
     noise, rank = float(variances.mean()), 0
-    while True:
-        rank = max(rank, int(np.sum(variances > limit * noise)))
-        if rank > most:
-            break
+    while (rank := max(rank, int(np.sum(variances > limit * noise)))) * (1 + alpha) < short:
         x = variances[:rank] / noise
         tau = (x - 1 - alpha + np.sqrt((x - 1 - alpha) ** 2 - 4 * alpha)) / 2
         # x − τ = 1 + α + α/τ, which has no cancellation for a strong component.
-        ratio = (np.sum(1 + alpha + alpha / tau) + variances[rank:].sum() / noise) / short
+        ratio = (np.sum(1 + alpha + alpha / tau) + tails[rank] / noise) / short
         if ratio < 1 - SETTLED:
             noise *= ratio
             continue
         if ratio < 1 + SETTLED:
-            energy = short * (ratio + np.log(noise))
-            minima.append((noise, energy + np.sum(np.log1p(tau) + alpha * np.log1p(tau / alpha))))
-        noise, rank = float(variances[rank] / limit), rank + 1
-    return minima or [(noise, 0.0)]
+            cost = np.sum(np.log1p(tau) + alpha * np.log1p(tau / alpha))
+            yield short * (ratio + np.log(noise)) + cost, float(noise)
+        # Skip the ranks at which the map would rise even without the terms α/τ.
+        ranks = np.arange(rank + 1, short)
+        falling = ranks[ranks * (1 + alpha) + tails[ranks] * limit / variances[ranks - 1] < short]
+        if not len(falling):
+            return
+        noise, rank = float(variances[falling[0] - 1] / limit), int(falling[0])

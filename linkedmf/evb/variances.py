@@ -9,8 +9,6 @@ import numpy as np
 
 from linkedmf.linalg.arrays import Floats, Ints
 
-# The fit is never credited with more than this share of a feature's degrees of freedom.
-MOST_LEVERAGE = 0.95
 # A feature's noise, as a share of its variance, is at least this part of the typical share.
 # Otherwise a component could take one feature for itself and drive its noise to zero.
 LEAST_NOISE_SHARE = 0.01
@@ -30,13 +28,14 @@ def residual_dof(
     uses zw / (1 + zw) of one, where w is the component's weight and z is the part of the
     information about it that the feature has; `shares` of that falls in this block. With y · size
     used by all components, z = (counts / size − y) / (1 − y): this is 1 for a complete feature, and
-    keeps y under counts / size for a sparse one. The scores then use `leverage` of what is left.
+    keeps y under counts / size for a sparse one. The scores then use `leverage` of what is left;
+    overlapping modules can take that past 1, and the result below zero.
     """
     information = _INFORMATION[:, None] * weights
-    used = np.minimum(information / (1 + information) @ shares / size, MOST_LEVERAGE)
+    used = np.minimum(information / (1 + information) @ shares / size, 1 - 1e-6)
     left = _INFORMATION * (1 - used)
     by_count = size * np.interp(np.arange(size + 1) / size, used + left, left)
-    return np.asarray(by_count[counts] * (1 - np.minimum(leverage, MOST_LEVERAGE)))
+    return np.asarray(by_count[counts] * (1 - leverage))
 
 
 def block_noise(squares: Sequence[Floats], dof: Sequence[Floats]) -> list[Floats]:

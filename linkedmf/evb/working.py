@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
-from linkedmf.evb.row_set import Center, WorkingRowSet
+from linkedmf.evb.means import Center
+from linkedmf.evb.row_set import WorkingRowSet
 from linkedmf.linalg.arrays import Array, Floats, Namespace
 from linkedmf.linalg.blocks import BlockOperator
 from linkedmf.linalg.strips import Strip

@@ -37,19 +37,19 @@ class Strip:
 
     def project(self, thin: Array) -> Array:
         """Return thin @ Yᵀ."""
-        parts = (b.times(thin[:, span].T, transpose=self._transpose) for b, span in self._blocks)
+        parts = (b.times(thin[:, span], transpose=not self._transpose) for b, span in self._blocks)
         total = next(parts)
         for part in parts:
             total += part
-        return total.T
+        return total
 
     def times_gram(self, thin: Array) -> Array:
         """Return thin @ YᵀY."""
         if self._gram is not None:
             return thin @ self._gram
-        long, result = self.project(thin).T, self._xp.zeros_like(thin)
+        long, result = self.project(thin), self._xp.zeros_like(thin)
         for block, span in self._blocks:
-            result[:, span] = block.times(long, transpose=not self._transpose).T
+            result[:, span] = block.times(long, transpose=self._transpose)
         return result
 
     def cubes(self) -> Floats:

@@ -1,0 +1,44 @@
+"""Each feature's mean in each column set. Arrays are (column sets, features)."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from linkedmf.linalg.arrays import Bools, Floats, Ints
+
+Center: TypeAlias = bool | Literal["global"]
+
+# A mean is shrunk by at most so many standard errors, so that a rare large difference survives.
+MOST_SHRINKAGE = 2.0
+# Without centring, a feature is constant if under this share of its squares is variance.
+ROUNDING = 1e-13
+
+
+def average(sums: Floats, counts: Ints, center: Center) -> Floats:
+    """Return each feature's mean in each column set if `center` is True, else its overall mean."""
+    if center is True:
+        return np.asarray(sums / np.maximum(counts, 1))
+    return np.broadcast_to(sums.sum(axis=0) / np.maximum(counts.sum(axis=0), 1), sums.shape)
+
+
+def is_constant(sums: Floats, squares: Floats, counts: Ints) -> Bools:
+    """Mark the features whose two or more values are all equal."""
+    total, square, count = (each.sum(axis=0) for each in (sums, squares, counts))
+    return np.asarray((count > 1) & (square - total**2 / np.maximum(count, 1) <= ROUNDING * square))
+
+
+def shrunk_means(means: Floats, counts: Ints, noise_sd: Floats, varies: Bools) -> Floats:
+    """Shrink means toward each feature's overall mean, as far as their gaps are sampling error.
+
+    In units of the noise, a gap is the column set's own effect plus an error of variance
+    1/count − 1/total. The effects' variance is estimated for each block, from the features that
+    vary. A feature with no value in a column set takes its overall mean there.
+    """
+    overall, seen = average(means * counts, counts, "global"), counts > 0
+    gaps = seen * (means - overall) / noise_sd
+    error = seen * (1 / np.maximum(counts, 1) - 1 / np.maximum(counts.sum(axis=0), 1))
+    compared = (error > 0) & varies
+    effects = np.sum(compared * (gaps**2 - error), axis=1) / np.maximum(compared.sum(axis=1), 1)
+    pull = compared * gaps * error / np.where(compared, error + effects.clip(0)[:, None], 1)
+    limit = MOST_SHRINKAGE * np.sqrt(error)
+    return np.asarray(overall + (gaps - np.clip(pull, -limit, limit)) * noise_sd)
