@@ -44,3 +44,9 @@ def wrong_ranks(fit, truth):
     """Sum, over the modules, the difference between the fitted rank and the planted one."""
     found, planted = ({m.support: m.rank for m in each.modules} for each in (fit, truth))
     return sum(abs(found.get(s, 0) - planted.get(s, 0)) for s in found | planted)
+
+
+def split(whole, row_sizes, col_sizes):
+    """Cut an array into a grid."""
+    rows = np.split(whole, np.cumsum(row_sizes)[:-1])
+    return lmf.LinkedMatrices([np.split(row, np.cumsum(col_sizes)[:-1], axis=1) for row in rows])

@@ -1,13 +1,25 @@
 """The modules on offer, with the sizes and masks that their updates need."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from linkedmf.core.presence import SIDES, Support
-from linkedmf.evb.shrinkage import evb_rule, noise_edge, soft_rule
+from linkedmf.evb.shrinkage import Shrinkage, evb_rule, noise_edge, soft_rule
 from linkedmf.evb.working import WorkingGrid
-from linkedmf.linalg.arrays import spans
+from linkedmf.linalg.arrays import Array, spans
+
+# Counts within so many standard deviations of the largest differ from it only by chance.
+COUNT_MARGIN = 3.0
+
+
+class Rules(NamedTuple):
+    """How a stage shrinks each module."""
+
+    shrinkage: list[Shrinkage]
+    # (modules, short side): the share of the shrinkage from which a column is relieved.
+    relief: Array | None = None
 
 
 class Candidates:
@@ -24,7 +36,7 @@ class Candidates:
     sizes
         (sides, modules): each module's degrees of freedom, M and N in the formulas.
     soft, evb
-        Each module's shrinkage in the two stages.
+        The rules of the two stages.
     short_mask
         (modules, short side), on the device: 1 where a module has an observation, else 0.
     long_masks
@@ -54,15 +66,33 @@ class Candidates:
             np.array([[at in s[side] for at in range(len(sets))] for s in supports])
             for side, sets in enumerate(self.set_spans)
         ]
-        self.soft, self.evb = [], []
-        for support in supports:
-            edge = noise_edge(*grid.fullest(support))
-            observed = 1.0 if published else (edge / noise_edge(*sizes[support])) ** 2
-            self.soft.append(soft_rule(edge))
-            self.evb.append(evb_rule(*sizes[support], min(observed, 1.0)))
         masks = [np.array([presence.mask(s, side) for s in supports]) for side in SIDES]
         self.short_mask = xp.asarray(masks[short].astype(float))
         self.long_masks = [
             None if masks[long][covered, span].all() else xp.asarray(masks[long][:, span])
             for covered, span in zip(self.covers[long].T, self.set_spans[long], strict=True)
         ]
+        edges = [noise_edge(*grid.fullest(support)) for support in supports]
+        self.soft = Rules([soft_rule(edge) for edge in edges])
+        self.evb = Rules([evb_rule(*sizes[support]) for support in supports])
+        if not published:
+            self.evb = Rules(
+                [
+                    evb_rule(*sizes[s], min(edge / noise_edge(*sizes[s]), 1) ** 2)
+                    for s, edge in zip(supports, edges, strict=True)
+                ],
+                self._relief(grid),
+            )
+
+    def _relief(self, grid: WorkingGrid) -> Array | None:
+        """Find the shrinkage that a column's holes would cause, though they say nothing.
+
+        Of EVB's shrinkage, M / (M + N) answers the uncertainty of the M factors on the long side.
+        A sample that lacks a large platform meets only a few of those factors, and would otherwise
+        keep little of what its other platforms say about it.
+        """
+        counts = np.array([grid.short_counts(support) for support in self.supports])
+        share = (counts + COUNT_MARGIN * np.sqrt(counts)) / counts.max(axis=1, keepdims=True)
+        lacking = np.where(counts > 0, np.maximum(1 - share, 0), 0)
+        relief = lacking * (self.sizes[self.long] / self.sizes.sum(axis=0))[:, None]
+        return grid.xp.asarray(relief) if relief.any() else None

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linkedmf.evb.candidates import Candidates
+from linkedmf.evb.candidates import Candidates, Rules
 from linkedmf.evb.components import Components
-from linkedmf.evb.shrinkage import Shrinkage
 from linkedmf.linalg.arrays import Array, Ints, namespace, spans, take_rows
 from linkedmf.linalg.strips import Strip
 
@@ -18,7 +17,7 @@ def cycle(
     strips: Sequence[Strip],
     candidates: Candidates,
     current: Components,
-    shrinkage: Sequence[Shrinkage],
+    rules: Rules,
 ) -> Components:
     """Update every module in turn by one step of subspace iteration.
 
@@ -29,6 +28,12 @@ def cycle(
     xp = namespace(current.directions)
     overlap, residual = _residual_products(strips, candidates, current)
     old = current.directions * current.weights[:, None]
+    kept = old
+    if rules.relief is not None:  # shrinkage takes Uₖ Vₖ / |Vₖ|² from a module; give some back
+        lengths = xp.where(
+            current.weights > 0, xp.vecdot(current.directions, current.directions), np.inf
+        )
+        kept = old + current.directions / lengths[:, None] * take_rows(rules.relief, current.owner)
     change = xp.zeros_like(old)
     floors = (EMPTY * candidates.sizes.sum(axis=0)).tolist()
     rights, squares, shares = [], [], []
@@ -36,7 +41,7 @@ def cycle(
         done = slice(0, own.start)
         target = residual[own, :] - overlap[own, done] @ change[done, :]
         target *= candidates.short_mask[k, :]
-        target += overlap[own, own] @ old[own, :]
+        target += overlap[own, own] @ kept[own, :]
 
         norms, basis = xp.linalg.eigh(overlap[own, own])
         basis /= xp.sqrt(xp.maximum(norms, floors[k]))  # so that Uₖ @ basis is orthonormal
@@ -45,7 +50,7 @@ def cycle(
         square, rotation = square[::-1], rotation[:, ::-1]
         right = rotation.T @ target  # the right singular vectors, times their singular values
 
-        share = shrinkage[k](square)
+        share = rules.shrinkage[k](square)
         change[own, :] = (basis @ (rotation * share)) @ right - old[own, :]
         rights.append(right)
         squares.append(square)

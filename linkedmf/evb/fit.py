@@ -10,9 +10,9 @@ from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import ConvergenceWarning, DataWarning, InputError, check_choice
 from linkedmf.core.layouts import ModuleSpec, observable, requested_supports
 from linkedmf.core.linked import as_linked
+from linkedmf.evb.means import Center
 from linkedmf.evb.noise import NoiseKind
 from linkedmf.evb.notes import data_notes, layout_notes
-from linkedmf.evb.means import Center
 from linkedmf.evb.solver import solve
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.blocks import DenseBlock

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from linkedmf.core.presence import Support
-from linkedmf.evb.candidates import Candidates
+from linkedmf.evb.candidates import Candidates, Rules
 from linkedmf.evb.components import Components
 from linkedmf.evb.cycle import cycle
-from linkedmf.evb.shrinkage import Shrinkage, unshrunk
+from linkedmf.evb.shrinkage import unshrunk
 from linkedmf.linalg.arrays import Array, Bools, Floats, Ints, namespace, take_rows, to_host
 from linkedmf.linalg.factors import Factors, principal_axes
 from linkedmf.linalg.strips import Strip
@@ -66,12 +66,13 @@ class Iteration:
         """Drop the momentum, because the problem has changed."""
         self._streak, self.change, self.unsettled = -1, np.inf, True
 
-    def step(self, shrinkage: Sequence[Shrinkage]) -> None:
+    def step(self, rules: Rules) -> None:
         """Run one cycle from the extrapolated estimate."""
         xp, old, ahead = self._xp, self.components, self._ahead
-        new = cycle(self._strips, self._candidates, ahead, shrinkage)
+        new = cycle(self._strips, self._candidates, ahead, rules)
         # Moves are those of each module's Σ^½, which do not depend on its signs or rotation.
-        turn = (new.directions @ old.directions.T) * xp.asarray(new.owner[:, None] == new.owner)
+        same = xp.asarray(new.owner[:, None] == new.owner)
+        turn = xp.where(same, new.directions @ old.directions.T, 0.0)
         factor = new.directions * xp.sqrt(new.weights)[:, None]
         move = factor - (turn * xp.sqrt(old.weights)) @ old.directions
         pull = factor - (turn * xp.sqrt(ahead.weights)) @ ahead.directions

@@ -8,7 +8,13 @@ import numpy as np
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.evb.signal import Signal
 from linkedmf.evb.spectrum import noise_variance
-from linkedmf.evb.variances import block_noise, feature_noise, residual_dof, spread_levels
+from linkedmf.evb.variances import (
+    block_levels,
+    feature_levels,
+    residual_dof,
+    spread_levels,
+    without_chance,
+)
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Floats, to_host
 
@@ -20,6 +26,8 @@ LEAST_NOISE = 1e-10
 # A fit that uses nearly all degrees of freedom leaves no evidence of the noise, which would then
 # collapse. Up to this share of them is made up at the present noise level.
 LEAST_DOF = 0.2
+# Before the fit, a block's variance is mostly that of a few components, and is known no better.
+SIGNAL_DOF = 10
 
 
 class NoiseModel:
@@ -35,19 +43,22 @@ class NoiseModel:
         The estimate before any fit.
     fixed
         Whether that is also the last.
+    published
+        Whether this is the published model, which takes none of the refinements.
     """
 
     def __init__(self, grid: WorkingGrid, kind: NoiseKind) -> None:
         self._grid, self._kind = grid, kind
+        self.published = kind == "block" and grid.center is False
         self._totals = [row_set.totals for row_set in grid.row_sets]
         dof = [row_set.dof.astype(float) for row_set in grid.row_sets]
-        variances = self._variances(self._totals, dof)
+        variances = self._variances(self._totals, dof, SIGNAL_DOF)
         self._floors = [LEAST_NOISE * variance for variance in variances]
         cells = grid.block_sizes.prod(axis=0)
         self._density = np.array([n.sum(axis=1) for n in dof]) / np.maximum(cells, 1)
         whole = bool(np.all(self._density[cells > 0] == 1))
         self.fixed = kind == "block" and whole and grid.center != "global"
-        self.first = self._floored(self._from_spectra() if self.fixed else variances)
+        self.first = self._floored(self._from_spectra(dof) if self.fixed else variances)
 
     def from_residuals(
         self, squares: Sequence[Floats], signal: Signal, weights: Floats
@@ -67,7 +78,9 @@ class NoiseModel:
                 dof[i][j] = residual_dof(
                     row_set.dof[j], size, weights[inside], shares[j, inside], leverage[j]
                 )
-        padding = [np.maximum(LEAST_DOF * r.dof - n, 0) for r, n in zip(grid.row_sets, dof, strict=True)]
+        padding = [
+            np.maximum(LEAST_DOF * r.dof - n, 0) for r, n in zip(grid.row_sets, dof, strict=True)
+        ]
         squares = [s + n * r.sd**2 for s, n, r in zip(squares, padding, grid.row_sets, strict=True)]
         return self._floored(self._variances(squares, list(map(np.add, dof, padding))))
 
@@ -79,18 +92,29 @@ class NoiseModel:
         ]
         return float(np.sqrt(max(gaps)))
 
-    def _variances(self, squares: Sequence[Floats], dof: Sequence[Floats]) -> list[Floats]:
+    def _variances(
+        self, squares: Sequence[Floats], dof: Sequence[Floats], trusted: float = np.inf
+    ) -> list[Floats]:
         if self._grid.center == "global":  # the one mean takes its degree from all blocks
             counts = (np.maximum(row_set.counts.sum(axis=0), 1) for row_set in self._grid.row_sets)
             dof = [each * (1 - 1 / count) for each, count in zip(dof, counts, strict=True)]
         if self._kind == "block":
-            return block_noise(squares, dof)
-        return feature_noise(squares, dof, self._totals)
+            return self._spread(*block_levels(squares, dof), dof, trusted)
+        return self._spread(*feature_levels(squares, dof, self._totals), dof, trusted)
+
+    def _spread(
+        self, blocks: Floats, features: list[Floats], dof: Sequence[Floats], trusted: float = np.inf
+    ) -> list[Floats]:
+        if not self.published:
+            blocks = without_chance(
+                blocks, np.array([each.sum(axis=1) for each in dof]).clip(max=trusted)
+            )
+        return spread_levels(blocks, features)
 
     def _floored(self, variances: Sequence[Floats]) -> list[Floats]:
         return [np.sqrt(np.maximum(*pair)) for pair in zip(variances, self._floors, strict=True)]
 
-    def _from_spectra(self) -> list[Floats]:
+    def _from_spectra(self, dof: Sequence[Floats]) -> list[Floats]:
         grid = self._grid
         levels = np.zeros(grid.presence.blocks.shape)
         for i, row_set in enumerate(grid.row_sets):
@@ -100,4 +124,4 @@ class NoiseModel:
                     squares = to_host(grid.xp.linalg.eigvalsh(gram))
                     found = noise_variance(squares, *grid.block_sizes[:, i, j].tolist())
                     levels[i, j] = max(found, self._floors[i][j, 0])
-        return spread_levels(levels, [np.ones(size) for size in grid.presence.sizes[ROWS]])
+        return self._spread(levels, [np.ones(size) for size in grid.presence.sizes[ROWS]], dof)

@@ -28,7 +28,7 @@ def data_notes(data: LinkedMatrices, grid: WorkingGrid) -> list[str]:
                 notes.append(
                     f"Row set {quote(name)} has {counted(marked.sum(), 'feature')} {state} "
                     f"({listing(labels[np.flatnonzero(marked)])}): no loadings, and the fit "
- f"there is {outcome}."
+                    f"there is {outcome}."
                 )
     everything = Support.of(range(len(rows.names)), range(len(cols.names)))
     informed = grid.presence.mask(everything, COLS)

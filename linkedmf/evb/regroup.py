@@ -23,25 +23,30 @@ MARGIN = 2
 
 
 def regroup(
-    modules: Mapping[Support, Factors], presence: Presence, offered: Sequence[Support]
+    modules: Mapping[Support, Factors],
+    presence: Presence,
+    offered: Sequence[Support],
+    *,
+    join: bool,
 ) -> dict[Support, Factors]:
-    """Return the modules after both kinds of move. Those that did not change are the same objects.
+    """Release components, then `join` them. Modules that did not change are the same objects.
 
-    `offered` are the supports that a component may move to, the smallest first.
+    `offered` are the supports that a component may move to, the smallest first. A join can leave a
+    remainder that is only noise, so cycles must run before its result is judged for release.
     """
     moves, allowed = _Moves(modules, presence), set(offered)
-    # A component that is split both ways is joined along one side, then the other, then again.
-    for side in (*SIDES, ROWS):
-        for one, other in combinations([s for s in offered if s in moves.modules], 2):
-            if one[side] == other[side]:
-                union = one.with_sets(1 - side, one[1 - side] + other[1 - side])
-                if union in allowed and one in moves.modules and other in moves.modules:
-                    moves.join(one, other, union, side)
     for support, side in product(reversed(offered), SIDES):
         for position in support[side]:
             smaller = support.with_sets(side, set(support[side]) - {position})
             if smaller in allowed and support in moves.modules:
                 moves.release(support, smaller, side)
+    # A component that is split both ways is joined along one side, then the other, then again.
+    for side in (ROWS, COLS, ROWS) if join else ():
+        for one, other in combinations([s for s in offered if s in moves.modules], 2):
+            if _extends(one, other, side, presence) and _extends(other, one, side, presence):
+                union = Support.of(one.rows + other.rows, one.cols + other.cols)
+                if union in allowed:
+                    moves.join(one, other, union, side)
     return moves.modules
 
 
@@ -51,8 +56,10 @@ class _Moves:
         self._presence = presence
 
     def join(self, one: Support, other: Support, union: Support, side: int) -> None:
-        """Give `union` what two modules have in common on the side where their sets are equal."""
+        """Give `union` what two modules have in common on the side that they share."""
         pair = (one, other)
+        if not all(support in self.modules for support in pair):
+            return  # an earlier move has emptied one
         seen = [self._presence.mask(support, side) for support in pair]
         common = seen[0] & seen[1]
         near, far = ([self.modules[s][at] for s in pair] for at in (side, 1 - side))
@@ -83,6 +90,15 @@ class _Moves:
         m, n = (self._presence.count(support, at) for at in SIDES)
         inside = self._presence.mask(support, side) & ~self._presence.mask(smaller, side)
         raw = np.compress(inside, near, axis=1) * (lengths * unshrunk(values, m, n) / values)
+        # The set's own components leak in, as far as their far factors correlate with ours by chance.
+        own = support.with_sets(side, set(support[side]) - set(smaller[side]))
+        if own in self.modules:
+            leaks = principal_axes(self.modules[own][side], self.modules[own][1 - side])[0][
+                :, inside
+            ]
+            sizes = np.linalg.norm(leaks, axis=1)
+            chance = (MARGIN + 1) / np.sqrt((n, m)[side])
+            raw -= np.clip(raw @ leaks.T / sizes**2, -chance, chance) @ leaks
         squares, turn = np.linalg.eigh(raw @ raw.T)
         # The k weakest directions are noise if the strongest of them is under the edge of k.
         edges = np.sqrt(raw.shape[1]) + np.sqrt(np.arange(len(squares))) + MARGIN
@@ -105,6 +121,12 @@ class _Moves:
         kept = np.vecdot(left, left) > min(m, n)
         if kept.any():
             self.modules[support] = left[kept], right[kept]
+
+
+def _extends(one: Support, other: Support, side: int, presence: Presence) -> bool:
+    """Whether `one` gains no observed block if it takes on the other's sets on one side."""
+    gained = one.with_sets(side, set(other[side]) - set(one[side]))
+    return not any(presence.blocks[at] for at in product(gained.rows, gained.cols))
 
 
 def _canonical_pairs(one: Floats, other: Floats, size: int) -> tuple[Floats, Floats] | None:

@@ -37,15 +37,17 @@ START = Stage("Starting", soft=True, change=0.03, fill=0.05, noise=0.03, most_cy
 ROUGH = Stage("Grouping", soft=False, change=0.05, fill=0.05, noise=0.01, most_cycles=24)
 FINAL = replace(ROUGH, name="Refining", change=0.01, fill=0.02, most_cycles=2000)
 # The published model on complete data makes no passes, so it can afford to run further.
-EXACT = replace(FINAL, change=0.002)
+EXACT = replace(FINAL, change=0.001)
 
-REGROUPINGS = 2
+# Rounds of regrouping that may join components. One more only releases them.
+JOINS = 2
 # Between passes over the data: enough to pay for one, and too few to chase a stale fill.
 FEWEST_CYCLES, MOST_CYCLES = 4, 20
 # Spares need so many cycles from their random start to find a component near the threshold.
 WARM_UP = 8
 # A component at its threshold can enter and leave in turn with the noise. This ends that.
 MOST_NOISE_UPDATES = 50
+MOST_FILL_ERROR = 0.5
 # The fill gains momentum while its change neither falls fast by itself nor shoots up.
 STEADY = (0.45, 1.4)
 
@@ -58,12 +60,12 @@ def solve(
     grid.set_noise(model.first)
     if not supports:
         return {}, Convergence(converged=True, cycles=0, change=0.0)
-    published = noise == "block" and grid.center is False
+    published = model.published
     solver = _Solver(grid, Candidates(supports, grid, published=published), model, seed)
     solver.settle(START)
-    for _ in range(0 if published else REGROUPINGS):
+    for done in range(0 if published else JOINS + 1):
         solver.settle(ROUGH)
-        if not solver.regroup():
+        if not solver.regroup(join=done < JOINS):
             break
     converged = solver.settle(EXACT if published and not grid.has_holes else FINAL)
     state = solver.iteration
@@ -95,10 +97,10 @@ class _Solver:
             drift, last_fill = max(fill, noise), fill
         return False
 
-    def regroup(self) -> bool:
+    def regroup(self, *, join: bool) -> bool:
         """Move components to the modules that they belong to. Returns whether any moved."""
         before = self.modules()
-        after = regroup(before, self._grid.presence, self._candidates.supports)
+        after = regroup(before, self._grid.presence, self._candidates.supports, join=join)
         changed = {s: after.get(s) for s in before | after if after.get(s) is not before.get(s)}
         if changed:
             self.iteration.replace(changed)
@@ -143,8 +145,15 @@ class _Solver:
             return fill, 0.0
         noise_sd = self._noise.from_residuals(squares, signal, weights)
         if (distance := self._noise.distance(noise_sd)) < stage.noise:
-            self._noise_confirmed = (stage.soft, state.ranks.tolist()) if fill < stage.fill else None
+            self._noise_confirmed = (
+                (stage.soft, state.ranks.tolist()) if fill < stage.fill else None
+            )
             return fill, 0.0
+        # Error left in the fill would pass for structure under a much lower noise, so it waits.
+        slowest = min(1.0, fill / MOST_FILL_ERROR)
+        noise_sd = [
+            np.maximum(sd, slowest * r.sd) for sd, r in zip(noise_sd, grid.row_sets, strict=True)
+        ]
         state.rescale(grid.set_noise(noise_sd))
         self._noise_updates += 1
         self._noise_confirmed = None

@@ -4,10 +4,14 @@ Arrays that describe a row set are (column sets, features).
 """
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from linkedmf.linalg.arrays import Floats, Ints
+
+# A variance is the level of its block, (row sets, column sets), times the level of its feature.
+Levels: TypeAlias = tuple[Floats, list[Floats]]
 
 # A feature's noise, as a share of its variance, is at least this part of the typical share.
 # Otherwise a component could take one feature for itself and drive its noise to zero.
@@ -38,23 +42,18 @@ def residual_dof(
     return np.asarray(by_count[counts] * (1 - leverage))
 
 
-def block_noise(squares: Sequence[Floats], dof: Sequence[Floats]) -> list[Floats]:
-    """Return one variance for each block, from each row set's residual sums of squares."""
-    levels = np.array([_pooled(*row_set) for row_set in zip(squares, dof, strict=True)])
-    return spread_levels(levels, [np.ones(row_set.shape[1]) for row_set in squares])
+def block_levels(squares: Sequence[Floats], dof: Sequence[Floats]) -> Levels:
+    """Estimate one variance for each block, from each row set's residual sums of squares."""
+    blocks = np.array([_pooled(*row_set) for row_set in zip(squares, dof, strict=True)])
+    return blocks, [np.ones(row_set.shape[1]) for row_set in squares]
 
 
-def feature_noise(
+def feature_levels(
     squares: Sequence[Floats], dof: Sequence[Floats], totals: Sequence[Floats]
-) -> list[Floats]:
-    """Return variances that are a level for the feature times a level for its block.
-
-    `totals` are the sums of squares before the fit.
-    """
+) -> Levels:
+    """Estimate a level for each block and each feature. `totals` are the squares before the fit."""
     fits = [_two_way(*row_set) for row_set in zip(squares, dof, totals, strict=True)]
-    levels = np.array([blocks for blocks, _ in fits])
-    weights = np.array([row_set.sum(axis=1) for row_set in dof]) / 2  # 1 / variance of a log level
-    return spread_levels(_without_chance(levels, weights), [features for _, features in fits])
+    return np.array([blocks for blocks, _ in fits]), [features for _, features in fits]
 
 
 def spread_levels(levels: Floats, features: Sequence[Floats]) -> list[Floats]:
@@ -101,7 +100,7 @@ def _two_way(squares: Floats, dof: Floats, totals: Floats) -> tuple[Floats, Floa
     return blocks, moderate(np.maximum(features, LEAST_NOISE_SHARE * typical * total), feature_dof)
 
 
-def _without_chance(levels: Floats, weights: Floats) -> Floats:
+def without_chance(levels: Floats, dof: Floats) -> Floats:
     """Remove from the levels the interaction that sampling error explains.
 
     Dividing a shared module by levels that are no product of row and column levels raises its
@@ -111,6 +110,7 @@ def _without_chance(levels: Floats, weights: Floats) -> Floats:
     free = known.sum() - known.any(axis=0).sum() - known.any(axis=1).sum() + 1
     if free <= 0 or not known.any():
         return levels
+    weights = dof / 2  # the precision of a log variance
     product = _product_fit(levels, weights * known)
     gaps = np.log(np.where(known, levels / product, 1.0))
     chance = free + INTERACTION_MARGIN * np.sqrt(2 * free)

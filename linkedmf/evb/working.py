@@ -7,7 +7,7 @@ import numpy as np
 from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
 from linkedmf.evb.means import Center
 from linkedmf.evb.row_set import WorkingRowSet
-from linkedmf.linalg.arrays import Array, Floats, Namespace
+from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace
 from linkedmf.linalg.blocks import BlockOperator
 from linkedmf.linalg.strips import Strip
 
@@ -51,6 +51,7 @@ class WorkingGrid:
             np.array([np.zeros(width, np.intp) if b is None else b.column_counts for b in column])
             for column, width in zip(columns, sizes[COLS], strict=True)
         ]
+        self._short_counts = np.hstack(by_sample if self.long == ROWS else by_feature)
         self.presence = Presence([n > 0 for n in by_feature], [n > 0 for n in by_sample])
         features = [np.count_nonzero(counts, axis=1) for counts in by_feature]
         samples = np.transpose([np.count_nonzero(counts, axis=1) for counts in by_sample])
@@ -72,6 +73,11 @@ class WorkingGrid:
         """
         inside = self._fullest[:, list(support.rows)][:, :, list(support.cols)]
         return int(inside[ROWS].max(axis=1).sum()), int(inside[COLS].max(axis=0).sum())
+
+    def short_counts(self, support: Support) -> Ints:
+        """Return the number of observations inside a module, along the short side."""
+        counts = self._short_counts[list(support[self.long])].sum(axis=0)
+        return np.asarray(counts * self.presence.mask(support, 1 - self.long))
 
     def refill(
         self, signal: Callable[[int, int], tuple[Array, Array]], momentum: float

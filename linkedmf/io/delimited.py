@@ -18,7 +18,7 @@ from linkedmf.core.errors import InputError, counted
 
 # A comma comes after those that it is often found between, as a decimal mark or in a label.
 SEPARATORS = "\t;,| "
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 # The header is looked for in so many lines.
 HEAD_LINES = 200
 # pyarrow parses a file in pieces, and a piece must hold a whole line.
@@ -92,10 +92,9 @@ def _text(path: Path) -> str:
         raise InputError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
         ) from error
-    decoded = charset_normalizer.from_bytes(
-        raw, cp_isolation=ENCODINGS, threshold=float("inf")
-    ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    readings = charset_normalizer.from_bytes(raw, cp_isolation=ENCODINGS, threshold=float("inf"))
+    text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default="\0"))
+    if "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as CSV or TSV, in UTF-8.")
     return text
 

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench
+
+demo: .venv/package
+	$(BIN)/linkedmf impute rna=data/rna.tsv protein=data/protein.tsv \
+		--samples data/samples.tsv --group-by tissue --out results/demo --overwrite
+
+test: .venv/test
+	$(BIN)/pytest
+
+lint: .venv/test .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/lint
+	$(BIN)/mkdocs build --strict
+
+bench: .venv/peers
+	$(BIN)/python -m benchmarks.svd
+	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.peers
+
+# Dependency groups need pip 25.1.
+.venv/package: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/test .venv/lint .venv/peers: .venv/package
+	$(BIN)/pip install --quiet --group $(@F)
+	touch $@

@@ -1,0 +1,25 @@
+"""Settings for all tests, the examples in docstrings included."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import linkedmf as lmf
+from linkedmf.core.devices import device_namespace
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def in_the_checkout(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        try:
+            device_namespace("cuda")
+        except lmf.DeviceError:
+            pytest.skip("needs an NVIDIA GPU and CuPy")

@@ -1,0 +1,144 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import linkedmf as lmf
+from benchmarks.measure import SHARED_DATA
+from linkedmf.cli import progress
+from linkedmf.cli.main import app
+from tests.support import needs
+
+TABLES = ["rna=data/rna.tsv", "data/protein.tsv"]
+GROUPS = ["--samples", "data/samples.tsv", "--group-by", "Tissue"]
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def load(path, **options):
+    return pd.read_csv(path, sep="\t", float_precision="round_trip", **{"index_col": 0} | options)
+
+
+def check_outputs(source, folder, name):
+    """Check the labels, the order and the observed values. Returns the filled table."""
+    given, filled, marks = (
+        load(source),
+        load(folder / f"{name}.tsv"),
+        load(folder / f"{name}.imputed.tsv"),
+    )
+    pd.testing.assert_index_equal(filled.index, given.index)
+    assert list(filled.columns[: given.shape[1]]) == list(given.columns)
+    expected = given.reindex(columns=filled.columns)
+    assert marks.equals(expected.isna().astype(int))
+    assert np.array_equal(filled.mask(marks == 1), expected, equal_nan=True)
+    assert np.isfinite(filled).all(axis=None)
+    return filled
+
+
+def test_impute_keeps_the_input_and_matches_python(tmp_path):
+    shuffled = load("data/protein.tsv").sample(frac=1, axis=1, random_state=0)
+    shuffled.to_csv(source := tmp_path / "shuffled.tsv", sep="\t")
+    result = run(
+        "impute", TABLES[0], f"protein={source}", *GROUPS, "--out", tmp_path / "new" / "out"
+    )
+    assert result.exit_code == 0, result.output
+    filled = check_outputs(source, tmp_path / "new" / "out", "protein")
+    assert list(filled.columns[-4:]) == ["tumor_s0", "tumor_s1", "normal_s0", "normal_s1"]
+    tables = {name: lmf.read(f"data/{name}.tsv") for name in ("rna", "protein")}
+    data = lmf.LinkedMatrices.vertical(
+        tables, groups=lmf.read_samples("data/samples.tsv")["tissue"]
+    )
+    expected = lmf.impute(data).values["protein", "normal"]
+    np.testing.assert_allclose(filled[expected.columns], expected, atol=1e-6)
+
+
+def test_fit_writes_tables_that_rebuild_the_data(tmp_path):
+    result = run("fit", *TABLES, *GROUPS, "--out", tmp_path)
+    assert "3 modules, converged" in result.stdout
+    loadings, scores, means, noise = (
+        load(tmp_path / f"{name}.tsv", index_col=[0, 1])
+        for name in ("loadings", "scores", "means", "noise_sd")
+    )
+    fitted = (loadings.loc["rna"] @ scores.loc["tumor"].T).add(means.loc["rna", "tumor"], axis=0)
+    residual = (load("data/rna.tsv")[fitted.columns] - fitted).div(
+        noise.loc["rna", "tumor"], axis=0
+    )
+    assert residual.to_numpy().std() == pytest.approx(0.95, abs=0.05)
+    assert load(tmp_path / "summary.tsv").loc["module 0", "rank"].tolist() == [2] * 4
+
+
+def test_options_reach_the_fit_and_rank_zero_is_written(tmp_path):
+    lmf.simulate(50, 20, rank=0).data["all", "all"].add(5).to_csv(tmp_path / "noise.csv")
+    for center, components in (("group", 0), ("none", 1)):
+        out = tmp_path / center
+        run("fit", tmp_path / "noise.csv", "--out", out, "--center", center, "--noise", "block")
+        assert load(out / "scores.tsv", index_col=[0, 1]).shape == (20, components)
+        assert load(out / "noise_sd.tsv")["all"].nunique() == 1
+
+
+def test_nothing_is_overwritten_unasked_and_an_input_never(tmp_path):
+    earlier = tmp_path / "protein.imputed.tsv"
+    earlier.write_text("earlier")
+    refused = run("impute", *TABLES, "--out", tmp_path)
+    assert (refused.exit_code, list(tmp_path.iterdir()), earlier.read_text()) == (
+        1,
+        [earlier],
+        "earlier",
+    )
+    assert "--overwrite" in refused.stderr
+    assert run("impute", *TABLES, "--out", tmp_path, "--overwrite").exit_code == 0
+    assert earlier.read_text().startswith("feature\t")
+
+    source = shutil.copy("data/protein.tsv", tmp_path)
+    assert "one of the inputs" in run("impute", source, "--out", tmp_path, "--overwrite").stderr
+    assert load(source).equals(load("data/protein.tsv"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["a=absent.tsv"], "Cannot read absent.tsv"),
+        (["../up=data/rna.tsv"], "cannot name a table"),
+        (["a=data/rna.tsv", "A=data/protein.tsv"], "Two tables have one name"),
+        ([*TABLES, *GROUPS[:2]], "go together"),
+        ([*TABLES, *GROUPS[:3], "stage"], "no columns named 'stage'. Its columns are 'tissue'"),
+        (["data/samples.tsv"], "'tumor' at feature 'tumor_s0', sample 'tissue' is not a number"),
+        ([*TABLES, "--out", "README.md/results"], "README.md is not a folder"),
+    ],
+)
+def test_an_error_is_one_message_and_writes_nothing(arguments, message, tmp_path):
+    result = run("impute", "--out", tmp_path / "out", *arguments)
+    assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
+    assert message in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_long_work_shows_progress_unless_quiet(tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "SECONDS_PER_LINE", 0)
+    assert "Refining: cycle" in run("fit", *TABLES, "--out", tmp_path / "a").stderr
+    assert run("fit", *TABLES, "--out", tmp_path / "b", "--quiet").stderr == ""
+
+
+@needs("ucec")
+def test_the_endometrial_study(tmp_path):
+    files = {"protein": "proteomics", "acetyl": "acetylproteomics", "mirna": "miRNA"}
+    paths = {name: SHARED_DATA / "ucec" / f"{stem}.cct.gz" for name, stem in files.items()}
+    groups = [
+        "--samples",
+        SHARED_DATA / "ucec" / "clinical.txt",
+        "--group-by",
+        "Proteomics_Tumor_Normal",
+    ]
+    result = run(
+        "impute", *(f"{name}={path}" for name, path in paths.items()), *groups, "--out", tmp_path
+    )
+    assert result.exit_code == 0, result.output
+    assert "'Myometrium_normal' has only 6 samples" in result.stdout
+    for name, path in paths.items():
+        filled, given = check_outputs(path, tmp_path, name), load(path)
+        assert filled.shape[1] == 153
+        assert filled.abs().max(axis=None) < 1.5 * given.abs().max(axis=None)

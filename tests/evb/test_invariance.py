@@ -1,0 +1,104 @@
+"""Units, order and seeds."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import linkedmf as lmf
+from benchmarks.measure import split
+from tests.support import ALL_SETTINGS, ranks, relative_error, without_notes
+
+pytestmark = without_notes
+SHAPES = [([90, 60], [25, 25]), ([25, 25], [90, 60]), ([40, 40, 40], [30])]
+cases = given(
+    sizes=st.sampled_from(SHAPES),
+    options=st.sampled_from(ALL_SETTINGS),
+    missing=st.sampled_from([0, 0.1]),
+    seed=st.integers(0, 1000),
+)
+
+
+def blocks_by_name(sizes, missing, seed):
+    data = lmf.simulate(
+        *sizes, rank=1, missing=missing, missing_columns=missing / 2, seed=seed
+    ).data
+    return {(r, c): data[r, c] for r in data.row_sets for c in data.col_sets}
+
+
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+@settings(max_examples=12)
+@cases
+def test_rescaling_a_row_set_only_rescales_the_result(factor, sizes, options, missing, seed):
+    blocks = blocks_by_name(sizes, missing, seed)
+    scaled = {key: block * (factor if key[0] == 1 else 1) for key, block in blocks.items()}
+    plain, other = (
+        lmf.ev_bidifac(lmf.LinkedMatrices(each), **options) for each in (blocks, scaled)
+    )
+    assert ranks(other) == ranks(plain) != {}
+    units = np.where(plain.means.index.get_level_values("row_set") == 1, factor, 1)[:, None]
+    assert relative_error(other.fitted().to_numpy() / units, plain.fitted()) < 1e-6
+    for one, two in zip(plain.modules, other.modules, strict=True):
+        np.testing.assert_allclose(two.scores, one.scores, atol=1e-5)
+
+
+@settings(max_examples=20)
+@cases
+def test_shuffling_labels_only_shuffles_the_result(sizes, options, missing, seed):
+    blocks, rng = blocks_by_name(sizes, missing, seed), np.random.default_rng(seed)
+    shuffled = {
+        key: block.sample(frac=1, random_state=rng).sample(frac=1, axis=1, random_state=rng)
+        for key, block in reversed(blocks.items())
+    }
+    plain, other = (
+        lmf.ev_bidifac(lmf.LinkedMatrices(each), **options) for each in (blocks, shuffled)
+    )
+    expected = plain.fitted().to_frame()
+    assert plain.modules
+    assert relative_error(other.fitted().to_frame().reindex_like(expected), expected) < 1e-6
+    by_sets = {(frozenset(m.row_sets), frozenset(m.col_sets)): m for m in other.modules}
+    for module in plain.modules:
+        twin = by_sets[frozenset(module.row_sets), frozenset(module.col_sets)]
+        np.testing.assert_allclose(twin.scores.loc[module.scores.index], module.scores, atol=1e-5)
+
+
+def test_a_seed_repeats_exactly_and_another_changes_little():
+    data = lmf.simulate(missing=0.1).data
+    first, again, other = (
+        lmf.ev_bidifac(data, seed=seed).signal().to_numpy() for seed in (5, 5, 6)
+    )
+    assert np.array_equal(first, again)
+    assert 0 < relative_error(other, first) < 0.02
+
+
+@given(
+    rows=st.lists(st.integers(1, 25), min_size=1, max_size=3),
+    columns=st.lists(st.integers(1, 25), min_size=1, max_size=2),
+    missing=st.sampled_from([0, 0.3, 0.8]),
+    rounded=st.booleans(),
+    options=st.sampled_from(ALL_SETTINGS),
+    seed=st.integers(0, 1000),
+)
+@settings(max_examples=150)
+@pytest.mark.filterwarnings("ignore::linkedmf.ConvergenceWarning")
+def test_any_small_grid_gives_finite_values_or_a_clear_error(
+    rows, columns, missing, rounded, options, seed
+):
+    rng = np.random.default_rng(seed)
+    whole = rng.standard_normal((sum(rows), 1)) * rng.standard_normal(sum(columns))
+    whole += 0.3 * rng.standard_normal(whole.shape)
+    whole = np.where(rng.random(whole.shape) < missing, np.nan, whole.round() if rounded else whole)
+    before = whole.copy()
+    try:
+        data = split(whole, rows, columns)
+    except lmf.InputError:
+        assert missing
+        return
+    fit = lmf.ev_bidifac(data, **options)
+    filled = lmf.impute(data, method="ev_bidifac", fit=fit).values.to_numpy()
+    assert np.abs(filled).max() <= 10 * max(np.nanmax(np.abs(whole)), 1)
+    assert np.array_equal(filled[~np.isnan(whole)], whole[~np.isnan(whole)])
+    assert np.array_equal(whole, before, equal_nan=True)
+    assert np.isfinite(fit.summary()["share_of_row_set"]).all()
+    assert all(np.isfinite(m.loadings).all(axis=None) for m in fit.modules)
+    assert repr(fit).startswith("EV-BIDIFAC")
