@@ -11,6 +11,21 @@ import numpy as np
 import linkedmf as lmf
 
 SHARED_DATA = Path(os.environ.get("LINKEDMF_DATA", Path(__file__).parents[2] / "shared" / "data"))
+UCEC_TABLES = {
+    name: SHARED_DATA / "ucec" / f"{stem}.cct.gz"
+    for name, stem in {
+        "protein": "proteomics",
+        "acetyl": "acetylproteomics",
+        "mirna": "miRNA",
+    }.items()
+}
+UCEC_SAMPLES, UCEC_GROUPS = SHARED_DATA / "ucec" / "clinical.txt", "Proteomics_Tumor_Normal"
+
+
+def ucec():
+    """Return the endometrial study: three platforms on four cohorts."""
+    tables = {name: lmf.read(path) for name, path in UCEC_TABLES.items()}
+    return lmf.LinkedMatrices.vertical(tables, groups=lmf.read_samples(UCEC_SAMPLES)[UCEC_GROUPS])
 
 
 def timed(work, repeats=3):

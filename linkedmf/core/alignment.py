@@ -55,7 +55,13 @@ def groups_by_label(groups: Any, tables: Sequence[Table], samples: pd.Index) -> 
     """Return the group of each of the tables' `samples`, in their order."""
     if isinstance(groups, pd.Series | Mapping) and tables[0].labelled:
         known = pd.Series(groups)
-        known = known[known.index.isin(samples)]
+        if not (used := known.index.isin(samples)).any():
+            raise InputError(
+                f"No group is given for any sample of {tables[0].name} ({listing(samples, EXAMPLES)}): "
+                f"the groups are for {listing(known.index, EXAMPLES)}. Tables need samples as "
+                "columns, and a table of samples needs their labels in its first column."
+            )
+        known = known[used]
         if not known.index.is_unique:
             repeated = known.index[known.index.duplicated()].unique()
             raise InputError(f"The groups list samples more than once: {listing(repeated)}.")

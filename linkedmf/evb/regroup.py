@@ -90,7 +90,7 @@ class _Moves:
         m, n = (self._presence.count(support, at) for at in SIDES)
         inside = self._presence.mask(support, side) & ~self._presence.mask(smaller, side)
         raw = np.compress(inside, near, axis=1) * (lengths * unshrunk(values, m, n) / values)
-        # The set's own components leak in, as far as their far factors correlate with ours by chance.
+        # The set's own components leak in, as far as chance correlates the far factors.
         own = support.with_sets(side, set(support[side]) - set(smaller[side]))
         if own in self.modules:
             leaks = principal_axes(self.modules[own][side], self.modules[own][1 - side])[0][

@@ -89,7 +89,7 @@ class WorkingRowSet:
 
     def fitted_means(self) -> Floats:
         """Return the means to report. A feature with no value takes the median of the others'."""
-        means = shrunk_means(self._means, self.counts, self.sd, self.dof.any(axis=0))
+        means = shrunk_means(self._means, self.counts, self.sd, self.dof.sum(axis=0) > 0)
         seen = self.counts.any(axis=0)
         if self._center and not seen.all():
             means[:, ~seen] = np.median(means[:, seen], axis=1, keepdims=True)

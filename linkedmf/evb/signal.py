@@ -83,7 +83,7 @@ class Signal:
         return (long, short) if side == ROWS else (short, long)
 
     def shares(self, side: int) -> tuple[Floats, Floats]:
-        """Return the sums of squares of one side's factors, and (sets, components) shares of them."""
+        """Return one side's sums of squares by component, and (sets, components) shares of them."""
         xp = namespace(self.short)
         squares = np.zeros((len(self.candidates.set_spans[side]), len(self.owner)))
         for position, sums in enumerate(squares):

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from linkedmf.core.axis import KINDS, Axis
 from linkedmf.core.decomposition import Decomposition
@@ -90,12 +89,13 @@ def impute(
     places = [_places(*pair) for pair in zip(data.axes, model.data.axes, strict=True)]
     holes = LinkedMatrices.build(data.axes, lambda i, j: np.isnan(data.block(i, j)))
 
-    def filled(i: int, j: int) -> NDArray[Any]:
+    def filled(i: int, j: int) -> Floats:
+        given: Floats = data.block(i, j)
         if not holes.block(i, j).any():
-            return data.block(i, j)
+            return given
         (row_set, rows), (col_set, columns) = places[ROWS][i], places[COLS][j]
         fitted: Floats = model.fitted_block(row_set, col_set)[rows][:, columns]
-        np.copyto(fitted, data.block(i, j), where=~holes.block(i, j))
+        np.copyto(fitted, given, where=~holes.block(i, j))
         return fitted
 
     return Imputation(LinkedMatrices.build(data.axes, filled), holes, model)

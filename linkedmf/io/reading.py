@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,13 @@ import pyarrow as pa
 
 from linkedmf.core.errors import InputError, quote
 from linkedmf.core.tables import as_numbers, cell
-from linkedmf.io.delimited import Delimited
+from linkedmf.io.delimited import HEAD_LINES, Delimited
 
 # In any letter case. "None" and "-" are missing among numbers, but may be a treatment or a status.
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
 MISSING_NUMBER = (*MISSING, "none", "nd", "n.d.", "n.a.", "missing", "-", "--", ".", "?")
-DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+DECIMAL_COMMA = re.compile(r"[−+-]?\d*,\d+([eE][+-]?\d+)?")
+THOUSANDS = re.compile(r"[−+-]?[1-9]\d{0,2},\d{3}")
 DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 
 
@@ -38,14 +39,19 @@ def read(path: str | os.PathLike[str]) -> pd.DataFrame:
     (200, 70)
     """
     source = Delimited.open(Path(path))
-    _check_header(source)
-    try:
-        spellings = [spelling for word in MISSING for spelling in (word, word.upper())]
-        return _trimmed(_frame(source, source.columns(pa.float64(), spellings)), source)
-    except pa.ArrowInvalid:  # some cell is not a plain number
-        text = _text_frame(source, MISSING_NUMBER)
-    values = as_numbers(_with_decimal_points(text, source), str(source.path))
-    return pd.DataFrame(values, text.index, text.columns)
+    if _are_values(source.header[1:]):
+        raise InputError(
+            f"In {source.path}, line {source.header_line} holds values such as {source.header[1]} "
+            "where the samples' labels should be. Add a header."
+        )
+    table = _measurements(source)
+    if table.index.name and _are_values(table.index[:HEAD_LINES]):
+        raise InputError(
+            f"In {source.path}, the first column, {quote(table.index.name)}, holds values such as "
+            f"{table.index[0]} where the features' labels should be. Add a column of labels or, "
+            "if these are labels, leave the column's name empty."
+        )
+    return table
 
 
 def read_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
@@ -67,24 +73,27 @@ def read_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
         if not column.iloc[:, 0].dropna().astype(str).str.match(r"0\d").any():
             try:
                 table.isetitem(
-                    position, pd.to_numeric(_with_decimal_points(column, source).iloc[:, 0]).array
+                    position, pd.to_numeric(_plain_numbers(column, source).iloc[:, 0]).array
                 )
             except ValueError:
                 continue  # it holds text
     return table
 
 
-def _check_header(source: Delimited) -> None:
-    """Refuse a first row of measurements. Doses and times are decimals too, but come in order."""
-    decimals = [float(c.replace(",", ".")) for c in source.header[1:] if DECIMAL.fullmatch(c)]
-    if 2 * len(decimals) > len(source.header) and sorted(decimals) not in (
-        decimals,
-        decimals[::-1],
-    ):
-        raise InputError(
-            f"In {source.path}, line {source.header_line} holds values such as {decimals[0]:g} "
-            "where the samples' labels should be. Add a header."
-        )
+def _are_values(labels: Collection[str]) -> bool:
+    """Whether labels look like measurements. Doses and times are decimals too, but in order."""
+    decimals = [float(label.replace(",", ".")) for label in labels if DECIMAL.fullmatch(label)]
+    return 2 * len(decimals) > len(labels) and sorted(decimals) not in (decimals, decimals[::-1])
+
+
+def _measurements(source: Delimited) -> pd.DataFrame:
+    try:
+        spellings = [spelling for word in MISSING for spelling in (word, word.upper())]
+        return _trimmed(_frame(source, source.columns(pa.float64(), spellings)), source)
+    except pa.ArrowInvalid:  # some cell is not a plain number
+        text = _text_frame(source, MISSING_NUMBER)
+    values = as_numbers(_plain_numbers(text, source), str(source.path))
+    return pd.DataFrame(values, text.index, text.columns)
 
 
 def _frame(source: Delimited, table: pa.Table) -> pd.DataFrame:
@@ -119,19 +128,17 @@ def _trimmed(frame: pd.DataFrame, source: Delimited) -> pd.DataFrame:
     return frame
 
 
-def _with_decimal_points(text: pd.DataFrame, source: Delimited) -> pd.DataFrame:
-    """Turn decimal commas into points, unless they could also mark thousands."""
+def _plain_numbers(text: pd.DataFrame, source: Delimited) -> pd.DataFrame:
+    """Respell minus signs and decimal commas, unless the commas could also mark thousands."""
     cells = [value for value in pd.unique(text.to_numpy().ravel()) if isinstance(value, str)]
     commas = [value for value in cells if DECIMAL_COMMA.fullmatch(value)]
-    if not commas:
-        return text
-    if all(map(THOUSANDS.fullmatch, commas)) or any(
-        "." in v and DECIMAL.fullmatch(v) for v in cells
-    ):
+    points = any("." in value and DECIMAL.fullmatch(value) for value in cells)
+    if commas and (points or all(map(THOUSANDS.fullmatch, commas))):
         place = cell(text, *np.argwhere(text.to_numpy() == commas[0])[0])
         raise InputError(
             f"In {source.path}, the comma in {quote(commas[0])} {place} could mark decimals or "
             "thousands. Save the file with decimal points, and no thousands separators."
         )
-    pointed = {value: value.replace(",", ".") for value in commas}
-    return text.map(lambda value: pointed.get(value, value))
+    respelled = commas + [value for value in cells if value.startswith("−")]
+    plain = {value: value.replace(",", ".").replace("−", "-") for value in respelled}
+    return text.map(lambda value: plain.get(value, value)) if plain else text

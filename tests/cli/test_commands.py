@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import linkedmf as lmf
-from benchmarks.measure import SHARED_DATA
+from benchmarks.measure import UCEC_GROUPS, UCEC_SAMPLES, UCEC_TABLES
 from linkedmf.cli import progress
 from linkedmf.cli.main import app
 from tests.support import needs
@@ -125,20 +125,17 @@ def test_long_work_shows_progress_unless_quiet(tmp_path, monkeypatch):
 
 @needs("ucec")
 def test_the_endometrial_study(tmp_path):
-    files = {"protein": "proteomics", "acetyl": "acetylproteomics", "mirna": "miRNA"}
-    paths = {name: SHARED_DATA / "ucec" / f"{stem}.cct.gz" for name, stem in files.items()}
-    groups = [
-        "--samples",
-        SHARED_DATA / "ucec" / "clinical.txt",
-        "--group-by",
-        "Proteomics_Tumor_Normal",
-    ]
+    groups = ["--samples", UCEC_SAMPLES, "--group-by", UCEC_GROUPS]
     result = run(
-        "impute", *(f"{name}={path}" for name, path in paths.items()), *groups, "--out", tmp_path
+        "impute",
+        *(f"{name}={path}" for name, path in UCEC_TABLES.items()),
+        *groups,
+        "--out",
+        tmp_path,
     )
     assert result.exit_code == 0, result.output
     assert "'Myometrium_normal' has only 6 samples" in result.stdout
-    for name, path in paths.items():
+    for name, path in UCEC_TABLES.items():
         filled, given = check_outputs(path, tmp_path, name), load(path)
         assert filled.shape[1] == 153
         assert filled.abs().max(axis=None) < 1.5 * given.abs().max(axis=None)

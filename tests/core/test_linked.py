@@ -105,6 +105,9 @@ BAD = {
     "row set 'r', no group is given for 2 samples: 'y', 'z'": lambda: Linked.vertical(
         {"r": table("a", "xyz")}, groups={"x": "t", "y": np.nan}
     ),
+    r"any sample of row set 0 \('x'\): the groups are for 1": lambda: Linked.vertical(
+        [table("a", "x")], groups={1: "t"}
+    ),
     "more than once: 'x'": lambda: Linked.vertical(
         [table("a", "x")], groups=pd.Series([1, 2], ["x", "x"])
     ),

@@ -35,6 +35,7 @@ SAVED = {
     "written by R": TABS.removeprefix("id\t"),
     "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "other words for missing": CLEAN.replace(",NA,", ",n.d.,").replace(",\n", ",#N/A\n"),
+    "typeset minus": CLEAN.replace("-2", "−2"),
     "no last newline": CLEAN.strip(),
 }
 
@@ -76,6 +77,7 @@ def test_repeated_labels_are_kept_for_the_grid_to_name(tmp_path):
         ("id;a;b\ng;1,234;2\n", "comma in '1,234' at feature 'g', sample 'a' could mark"),
         ("id;a;b\ng;1,5;2.5\n", "could mark decimals or thousands"),
         ("g1,0.5,-1.2,3.1\ng2,1,2,3\n", "Add a header"),
+        ("a,b\n0.5,1\n-1.2,2\n3.1,3\n", "Add a column of labels"),
         ("id,a,b\n", "is not a table"),
         ("", "is not a table"),
         (b"PK\x03\x04\x14\x00\x00\x00\x08\x00\x81\x8d", "not a text file"),
