@@ -57,9 +57,10 @@ def groups_by_label(groups: Any, tables: Sequence[Table], samples: pd.Index) -> 
         known = pd.Series(groups)
         if not (used := known.index.isin(samples)).any():
             raise InputError(
-                f"No group is given for any sample of {tables[0].name} ({listing(samples, EXAMPLES)}): "
-                f"the groups are for {listing(known.index, EXAMPLES)}. Tables need samples as "
-                "columns, and a table of samples needs their labels in its first column."
+                f"No group is given for any sample of {tables[0].name} "
+                f"({listing(samples, EXAMPLES)}): the groups are for "
+                f"{listing(known.index, EXAMPLES)}. Tables need samples as columns, and a table of "
+                "samples needs their labels in its first column."
             )
         known = known[used]
         if not known.index.is_unique:

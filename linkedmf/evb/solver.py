@@ -36,8 +36,8 @@ class Stage:
 START = Stage("Starting", soft=True, change=0.03, fill=0.05, noise=0.03, most_cycles=200)
 ROUGH = Stage("Grouping", soft=False, change=0.05, fill=0.05, noise=0.01, most_cycles=24)
 FINAL = replace(ROUGH, name="Refining", change=0.01, fill=0.02, most_cycles=2000)
-# The published model on complete data makes no passes, so it can afford to run further.
-EXACT = replace(FINAL, change=0.001)
+# The published model is compared with other programs module by module, so it runs further.
+POLISH = replace(FINAL, change=0.001, most_cycles=20)
 
 # Rounds of regrouping that may join components. One more only releases them.
 JOINS = 2
@@ -67,7 +67,9 @@ def solve(
         solver.settle(ROUGH)
         if not solver.regroup(join=done < JOINS):
             break
-    converged = solver.settle(EXACT if published and not grid.has_holes else FINAL)
+    converged = solver.settle(FINAL)
+    if published and not grid.has_holes:
+        solver.settle(POLISH)
     state = solver.iteration
     return solver.modules(), Convergence(converged, state.cycles, state.change)
 
