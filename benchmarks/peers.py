@@ -8,19 +8,20 @@ import linkedmf as lmf
 from benchmarks.measure import header, row, split, timed, ucec
 from benchmarks.mofa import mofa_fitted
 
-FACTORS = 20  # a little over the 18 components that are planted
+SIMULATED_FACTORS = 20  # a little over the 18 components that are planted
+REAL_FACTORS = 60
 
 
 def fitted(data):
     return lmf.ev_bidifac(data).fitted().to_numpy()
 
 
-def compare(name, data, truth, scored):
+def compare(name, data, truth, scored, factors=SIMULATED_FACTORS):
     """Print each method's squared error on the `scored` cells, over that of features' means."""
     given = data.to_numpy()
     means = np.nansum(given, axis=1) / np.maximum(np.isfinite(given).sum(axis=1), 1)
     baseline = np.sum((truth - means[:, None])[scored] ** 2)
-    runs = timed(partial(fitted, data)), timed(partial(mofa_fitted, data, FACTORS), repeats=1)
+    runs = timed(partial(fitted, data)), timed(partial(mofa_fitted, data, factors), repeats=1)
     errors = [f"{np.sum((values - truth)[scored] ** 2) / baseline:.3f}" for _, values in runs]
     (ours, _), (theirs, _) = runs
     row(name, f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.0f} ×", *errors)
@@ -37,7 +38,7 @@ def main():
     truth = study.to_numpy()
     held = np.isfinite(truth) & (np.random.default_rng(0).random(truth.shape) < 0.05)
     data = split(np.where(held, np.nan, truth), *(axis.sizes for axis in study.axes))
-    compare("UCEC, 5% of entries held out", data, truth, held)
+    compare("UCEC, 5% of entries held out", data, truth, held, REAL_FACTORS)
 
 
 if __name__ == "__main__":
