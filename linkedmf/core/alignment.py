@@ -53,7 +53,9 @@ def placed(table: Table, features: pd.Index, samples: pd.Index) -> Floats:
 
 def groups_by_label(groups: Any, tables: Sequence[Table], samples: pd.Index) -> pd.Series:
     """Return the group of each of the tables' `samples`, in their order."""
-    if isinstance(groups, pd.Series | Mapping) and tables[0].labelled:
+    if isinstance(groups, pd.Series | Mapping) and (
+        tables[0].labelled or set(groups.keys()) == set(samples)
+    ):
         known = pd.Series(groups)
         if not (used := known.index.isin(samples)).any():
             raise InputError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from itertools import islice
+from numbers import Integral
 
 SHOWN_LABELS = 5
 
@@ -26,6 +27,12 @@ def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
     """Raise unless the argument `name` has one of the allowed values."""
     if not any(isinstance(value, type(choice)) and value == choice for choice in allowed):
         raise InputError(f"{name} must be one of {listing(allowed)}; got {value!r}.")
+
+
+def check_count(name: str, value: object, least: int = 0) -> None:
+    """Raise unless the argument `name` is a whole number of at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}.")
 
 
 def listing(labels: Iterable[object], most: int = SHOWN_LABELS) -> str:

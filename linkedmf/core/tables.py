@@ -62,12 +62,16 @@ def _array_frame(given: Any, name: str) -> pd.DataFrame:
     sparse = sys.modules.get("scipy.sparse")  # it is loaded if `given` is one of its matrices
     if sparse is not None and sparse.issparse(given):
         given = given.toarray()
+    if hasattr(given, "obs_names"):
+        raise InputError(f"For {name}, pass adata.to_df().T, or use LinkedMatrices.from_anndata.")
     if isinstance(given, np.ma.MaskedArray):
         given = np.where(given.mask, np.nan, given.data)
     try:
         array = to_host(given)
     except ValueError as error:
-        raise InputError(f"In {name}, the rows differ in length.") from error
+        raise InputError(
+            f"In {name}, expected a table of numbers whose rows have one length."
+        ) from error
     if array.ndim != len(NOUNS):
         raise InputError(
             f"Expected {name} to be a DataFrame or a 2-D array of features × samples; "

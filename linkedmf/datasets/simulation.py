@@ -10,7 +10,7 @@ import pandas as pd
 from linkedmf.core.adapters import UNNAMED
 from linkedmf.core.axis import Axis
 from linkedmf.core.decomposition import Convergence, Decomposition
-from linkedmf.core.errors import InputError
+from linkedmf.core.errors import InputError, check_count
 from linkedmf.core.layouts import ModuleSpec, requested_supports
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS, Support
@@ -85,6 +85,7 @@ def simulate(
     >>> study.data["rna", "normal"].shape, len(study.truth.modules)
     ((300, 40), 9)
     """
+    check_count("seed", seed)
     shares = {"missing": missing, "missing_rows": missing_rows, "missing_columns": missing_columns}
     for name, share in shares.items():
         if not 0 <= share < 1:

@@ -3,11 +3,9 @@
 import warnings
 from typing import Any, Literal
 
-import numpy as np
-
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
-from linkedmf.core.errors import ConvergenceWarning, DataWarning, InputError, check_choice
+from linkedmf.core.errors import ConvergenceWarning, DataWarning, check_choice, check_count
 from linkedmf.core.layouts import ModuleSpec, observable, requested_supports
 from linkedmf.core.linked import as_linked
 from linkedmf.evb.means import Center
@@ -80,8 +78,7 @@ def ev_bidifac(
     """
     check_choice("center", center, (True, False, "global"))
     check_choice("noise", noise, ("feature", "block"))
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number, zero or more; got {seed!r}.")
+    check_count("seed", seed)
     xp = device_namespace(device)
     data = as_linked(data)
     supports = requested_supports(modules, data.axes)

@@ -18,11 +18,14 @@ def data_notes(data: LinkedMatrices, grid: WorkingGrid) -> list[str]:
     notes = []
     for name, labels, row_set in zip(rows.names, rows.labels, grid.row_sets, strict=True):
         seen, varies = row_set.counts.any(axis=0), row_set.dof.any(axis=0)
+        counts = row_set.counts
+        repeated = (counts.max(axis=0) if grid.center is True else counts.sum(axis=0)) > 1
         within = " within each column set" if grid.center is True and len(cols.names) > 1 else ""
         guess = "the median of the other features' means" if grid.center else "zero"
         for marked, state, outcome in (
             (~seen, "with no observed value", guess),
-            (seen & ~varies, f"constant{within}", "the mean"),
+            (seen & ~repeated & ~varies, f"observed only once{within}", "the mean"),
+            (repeated & ~varies, f"constant{within}", "the mean"),
         ):
             if marked.any():
                 notes.append(

@@ -10,6 +10,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from linkedmf.core.layouts import observable
 from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
 from linkedmf.evb.shrinkage import unshrunk
 from linkedmf.linalg.arrays import Floats
@@ -37,9 +38,9 @@ def regroup(
     moves, allowed = _Moves(modules, presence), set(offered)
     for support, side in product(reversed(offered), SIDES):
         for position in support[side]:
-            smaller = support.with_sets(side, set(support[side]) - {position})
-            if smaller in allowed and support in moves.modules:
-                moves.release(support, smaller, side)
+            rest = support.with_sets(side, set(support[side]) - {position})
+            if rest in allowed and support in moves.modules:
+                moves.release(support, rest, side)
     # A component that is split both ways is joined along one side, then the other, then again.
     for side in (ROWS, COLS, ROWS) if join else ():
         for one, other in combinations([s for s in offered if s in moves.modules], 2):
@@ -91,13 +92,12 @@ class _Moves:
         inside = self._presence.mask(support, side) & ~self._presence.mask(smaller, side)
         raw = np.compress(inside, near, axis=1) * (lengths * unshrunk(values, m, n) / values)
         # The set's own components leak in, as far as chance correlates the far factors.
-        own = support.with_sets(side, set(support[side]) - set(smaller[side]))
-        if own in self.modules:
-            leaks = principal_axes(self.modules[own][side], self.modules[own][1 - side])[0][
-                :, inside
-            ]
+        lacked = support.with_sets(side, set(support[side]) - set(smaller[side]))
+        for own in filter(self.modules.__contains__, observable([lacked], self._presence)):
+            leaks, _ = principal_axes(self.modules[own][side], self.modules[own][1 - side])
+            leaks = np.compress(inside, leaks, axis=1)
             sizes = np.linalg.norm(leaks, axis=1)
-            chance = (MARGIN + 1) / np.sqrt((n, m)[side])
+            chance = (MARGIN + 1) / np.sqrt(self._presence.count(own, 1 - side))
             raw -= np.clip(raw @ leaks.T / sizes**2, -chance, chance) @ leaks
         squares, turn = np.linalg.eigh(raw @ raw.T)
         # The k weakest directions are noise if the strongest of them is under the edge of k.

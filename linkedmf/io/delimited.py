@@ -1,10 +1,8 @@
 """Delimited text: where the table is in a file, and its cells."""
 
-import csv
 import gzip
 import io
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -15,9 +13,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from linkedmf.core.errors import InputError, counted
+from linkedmf.io.header import find_header
 
-# A comma comes after those that it is often found between, as a decimal mark or in a label.
-SEPARATORS = "\t;,| "
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 # The header is looked for in so many lines.
 HEAD_LINES = 200
@@ -41,14 +38,13 @@ class Delimited:
         """Read a file, and find its separator and its header."""
         stream = io.StringIO(_text(path), newline=None)
         head = list(islice(stream, HEAD_LINES))
-        found = [layout for mark in SEPARATORS if (layout := _layout(head, mark))]
-        if not found:
+        if not (header := find_header(head)):
             raise InputError(
                 f"{path} is not a table: it needs a header, and under it rows that each hold a "
                 "label and values, separated by tabs, commas or semicolons."
             )
-        separator, header, line = found[0]
-        return cls(path, separator, header, "".join(head[line:]) + stream.read(), line)
+        body = "".join(head[header.line :]) + stream.read()
+        return cls(path, header.separator, header.cells, body, header.line)
 
     def columns(self, kind: pa.DataType, missing: Sequence[str] = ()) -> pa.Table:
         """Parse the body: the labels as text, and the other columns as `kind`.
@@ -81,6 +77,11 @@ class Delimited:
                 f"In {self.path}, line {line} has {counted(row.actual_columns, 'cell')} where the "
                 f"table has {row.expected_columns}. It starts {row.text[:40]!r}."
             )
+        for label in table.column(0).to_pylist():
+            if "\n" in label and self.separator in label:
+                raise InputError(
+                    f"In {self.path}, a stray quote runs rows together, from {label[:40]!r}."
+                )
         return table
 
 
@@ -97,25 +98,3 @@ def _text(path: Path) -> str:
     if "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as CSV or TSV, in UTF-8.")
     return text
-
-
-def _layout(head: Sequence[str], separator: str) -> tuple[str, list[str], int] | None:
-    """Return the separator, the header and its last line, if they make a table of `head`."""
-    reader = csv.reader(head, delimiter=separator)
-    try:
-        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
-    except csv.Error:  # a wrong separator can make one cell of a very long line
-        return None
-    rows = [(row, line) for row, line in rows if any(row)]
-    if len(rows) < 2:
-        return None
-    # Titles stand at the top, so the lower half shows the table's width.
-    width = Counter(len(row) for row, _ in rows[: len(rows) // 2 - 1 : -1]).most_common(1)[0][0]
-    used = max(sum(map(bool, row[1:])) for row, _ in rows if len(row) == width)
-    for row, line in rows[:-1]:
-        # R leaves out the name of the labels' column. A spreadsheet pads a title with empty cells.
-        short = len(row) == width - 1 > 1 and all(row) and not row[0].startswith("#")
-        header = ["", *row] if short else row
-        if len(header) == width and 2 * sum(map(bool, header[1:])) > used > 0:
-            return separator, header, line
-    return None

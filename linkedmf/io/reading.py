@@ -16,6 +16,8 @@ from linkedmf.io.delimited import HEAD_LINES, Delimited
 # In any letter case. "None" and "-" are missing among numbers, but may be a treatment or a status.
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
 MISSING_NUMBER = (*MISSING, "none", "nd", "n.d.", "n.a.", "missing", "-", "--", ".", "?")
+# Columns of annotation that hold numbers, and so would pass for samples.
+NUMERIC_ANNOTATIONS = ("entrez_gene_id", "entrez_id", "entrezid", "length", "gene_length")
 DECIMAL_COMMA = re.compile(r"[−+-]?\d*,\d+([eE][+-]?\d+)?")
 THOUSANDS = re.compile(r"[−+-]?[1-9]\d{0,2},\d{3}")
 DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
@@ -51,7 +53,7 @@ def read(path: str | os.PathLike[str]) -> pd.DataFrame:
             f"{table.index[0]} where the features' labels should be. Add a column of labels or, "
             "if these are labels, leave the column's name empty."
         )
-    return table
+    return table.loc[:, ~table.columns.str.lower().isin(NUMERIC_ANNOTATIONS)]
 
 
 def read_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
@@ -78,6 +80,11 @@ def read_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
             except ValueError:
                 continue  # it holds text
     return table
+
+
+def read_sample_text(path: Path) -> pd.DataFrame:
+    """Read a table of samples with every cell as it is spelled."""
+    return _text_frame(Delimited.open(path), MISSING)
 
 
 def _are_values(labels: Collection[str]) -> bool:

@@ -14,7 +14,7 @@ from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.variance import module_name
 from linkedmf.imputation.impute import Imputation
-from linkedmf.io.reading import read, read_samples
+from linkedmf.io.reading import read, read_sample_text
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def _components(fit: Decomposition, side: int) -> pd.DataFrame:
 
 def _column(path: Path, name: str) -> pd.Series:
     """Read one column of a table of samples, by its name in any letter case."""
-    table = read_samples(path)
+    table = read_sample_text(path)
     names = list(table.columns)
     matches = [n for n in names if n == name] or [
         n for n in names if n.casefold() == name.casefold()

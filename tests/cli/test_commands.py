@@ -80,6 +80,13 @@ def test_options_reach_the_fit_and_rank_zero_is_written(tmp_path):
         assert load(out / "noise_sd.tsv")["all"].nunique() == 1
 
 
+def test_cohorts_are_told_apart_as_they_are_spelled(tmp_path):
+    samples = load("data/samples.tsv").replace({"tumor": "1.1", "normal": "1.10"})
+    samples.to_csv(tmp_path / "samples.csv")
+    run("fit", *TABLES, "--samples", tmp_path / "samples.csv", *GROUPS[2:], "--out", tmp_path)
+    assert list(load(tmp_path / "means.tsv").columns) == ["feature", "1.1", "1.10"]
+
+
 def test_nothing_is_overwritten_unasked_and_an_input_never(tmp_path):
     earlier = tmp_path / "protein.imputed.tsv"
     earlier.write_text("earlier")

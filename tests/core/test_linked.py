@@ -54,6 +54,8 @@ def test_groups_of_arrays_go_by_position_in_the_order_of_their_categories():
     data = Linked.vertical([np.array([[1.0, 2, 3]])], groups=groups)
     assert data.col_sets == ("b", "a")
     assert data.to_numpy().tolist() == [[1, 3, 2]]
+    by_label = Linked.vertical([np.array([[1.0, 2, 3]])], groups=pd.Series(list("abb"))[::-1])
+    assert by_label[0, "a"].to_numpy().tolist() == [[1]]
 
 
 @pytest.mark.parametrize(

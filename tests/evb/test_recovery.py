@@ -56,6 +56,17 @@ def test_a_missing_block_gives_no_false_sharing(seed, settings):
     assert not fit.signal()[1, 1].to_numpy().any()
 
 
+@without_notes
+@pytest.mark.parametrize("size", [6, 10])
+def test_a_tiny_independent_cohort_is_not_linked_across_a_missing_block(size):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        first = low_rank(rng, 600, 80, 5) + rng.standard_normal((600, 80))
+        second = low_rank(rng, 400, size, 3) + rng.standard_normal((400, size))
+        fit = lmf.ev_bidifac([[first[:400], second], [first[400:], None]])
+        assert list(ranks(fit)) == [((0, 1), (0,)), ((0,), (1,))]
+
+
 @pytest.mark.parametrize("sizes", [([300, 200], [60, 40]), ([150, 150], [100, 900])], ids=str)
 def test_a_global_module_predicts_a_missing_block(sizes):
     study = lmf.simulate(*sizes, modules=[([0, 1], [0, 1])], rank=1, strength=8)

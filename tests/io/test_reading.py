@@ -36,6 +36,14 @@ SAVED = {
     "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "other words for missing": CLEAN.replace(",NA,", ",n.d.,").replace(",\n", ",#N/A\n"),
     "typeset minus": CLEAN.replace("-2", "−2"),
+    "separator after each row": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "separator after the header": CLEAN.replace("\n", ",\n", 1),
+    "comment as wide as the table": "# a, b, c, d\n" + CLEAN,
+    "header that starts with #": "#" + CLEAN,
+    "numeric annotation": CLEAN.replace("id,", "id,Entrez_Gene_Id,")
+    .replace("007,", "007,7,")
+    .replace("\nNA,", "\nNA,8,")
+    .replace("g3,", "g3,9,"),
     "no last newline": CLEAN.strip(),
 }
 
@@ -78,6 +86,8 @@ def test_repeated_labels_are_kept_for_the_grid_to_name(tmp_path):
         ("id;a;b\ng;1,5;2.5\n", "could mark decimals or thousands"),
         ("g1,0.5,-1.2,3.1\ng2,1,2,3\n", "Add a header"),
         ("a,b\n0.5,1\n-1.2,2\n3.1,3\n", "Add a column of labels"),
+        ('id,a,b\n"g1,1,2\ng2,3,4\ng3",5,6\n', "a stray quote runs rows together"),
+        ("id,a,b,c\ng1,1,2\ng2,3,4\n", "line 2 has 3 cells where the table has 4"),
         ("id,a,b\n", "is not a table"),
         ("", "is not a table"),
         (b"PK\x03\x04\x14\x00\x00\x00\x08\x00\x81\x8d", "not a text file"),
@@ -102,6 +112,19 @@ def test_a_table_of_samples_keeps_codes_and_words_as_text(tmp_path):
     assert list(table.index) == ["01", "NA"]
     assert table.loc["01"].tolist() == ["None", 61.5, "007", "a;\nb \u2013 c"]
     assert table.loc["NA"].isna().tolist() == [True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tissue\ns1\tt\ns2\tn\n",
+        "id,tissue,drugs\ns1,t,a;b\ns2,n,a;c\n",
+        "#Sample\tTissue\n#STRING\tSTRING\nid\ttissue\ns1\tt\ns2\tn\n",
+        "Our study\nid,tissue\ns1,t\ns2,n\n",
+    ],
+)
+def test_the_header_of_a_table_of_words_is_found(text, tmp_path):
+    assert lmf.read_samples(saved(tmp_path, text))["tissue"].to_dict() == {"s1": "t", "s2": "n"}
 
 
 @needs("ucec")

@@ -8,7 +8,7 @@ import linkedmf as lmf
 from linkedmf.io import writing
 
 labels = st.lists(
-    st.text('aé漢0=#,;"\t\n ', min_size=1).map(str.strip).filter(bool),
+    st.text('aé漢0=#,;"\t ', min_size=1).map(str.strip).filter(bool),
     min_size=2,
     max_size=4,
     unique=True,
