@@ -23,6 +23,8 @@ bench: .venv/peers
 	$(BIN)/python -m benchmarks.svd
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.studies
+	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.peers
 
 # Dependency groups need pip 25.1.

@@ -22,9 +22,9 @@ UCEC_TABLES = {
 UCEC_SAMPLES, UCEC_GROUPS = SHARED_DATA / "ucec" / "clinical.txt", "Proteomics_Tumor_Normal"
 
 
-def ucec():
-    """Return the endometrial study: three platforms on four cohorts."""
-    tables = {name: lmf.read(path) for name, path in UCEC_TABLES.items()}
+def ucec(paths=UCEC_TABLES):
+    """Return the endometrial study: its platforms on four cohorts."""
+    tables = {name: lmf.read(path) for name, path in paths.items()}
     return lmf.LinkedMatrices.vertical(tables, groups=lmf.read_samples(UCEC_SAMPLES)[UCEC_GROUPS])
 
 

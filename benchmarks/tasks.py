@@ -72,3 +72,26 @@ class Task:
 def recorded_errors():
     """Return the peers' errors on the tasks, by (task, method)."""
     return pd.read_csv(SHARED_DATA / "tasks" / "peers.csv", index_col=["task", "method"])
+
+
+def best_recorded(name, kind):
+    return recorded_errors().loc[name].drop("prototype")[kind].min()
+
+
+def interval_scores(filled, truth, held, level=0.9):
+    """Return each kind's coverage, and its interval score over that of the best constant width.
+
+    The constant width is chosen for each row set, knowing the truth.
+    """
+    values, low, high = (grid.to_numpy() for grid in (filled.values, *filled.interval(level)))
+    scores = {}
+    for kind, code in KINDS.items():
+        if (cells := held == code).any():
+            error, half = np.abs(values - truth)[cells], (high - low)[cells] / 2
+            row_set = filled.values.axes[0].index.codes[0][np.nonzero(cells)[0]]
+            constant = pd.Series(error).groupby(row_set).transform("quantile", level).to_numpy()
+            ours, theirs = (
+                np.mean(h + np.maximum(error - h, 0) / (1 - level)) for h in (half, constant)
+            )
+            scores[kind] = np.mean(error <= half), ours / theirs
+    return scores

@@ -9,9 +9,13 @@ from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.module import Module
 from linkedmf.datasets.simulation import Simulation, simulate
 from linkedmf.evb.fit import ev_bidifac
-from linkedmf.imputation.impute import Imputation, impute
 
 if TYPE_CHECKING:
+    from linkedmf.evaluation.holdout import Holdout, holdout
+    from linkedmf.imputation.estimator import LinkedImputer
+    from linkedmf.imputation.impute import impute
+    from linkedmf.imputation.pooling import pool
+    from linkedmf.imputation.result import Imputation
     from linkedmf.io.reading import read, read_samples
 
 __version__ = "0.1.0"
@@ -20,23 +24,38 @@ __all__ = [
     "DataWarning",
     "Decomposition",
     "DeviceError",
+    "Holdout",
     "Imputation",
     "InputError",
+    "LinkedImputer",
     "LinkedMatrices",
     "Module",
     "Simulation",
     "ev_bidifac",
+    "holdout",
     "impute",
+    "pool",
     "read",
     "read_samples",
     "simulate",
 ]
 
+# These bring libraries of their own, which a plain fit should not wait for.
+_ON_DEMAND = {
+    "Holdout": "evaluation.holdout",
+    "holdout": "evaluation.holdout",
+    "LinkedImputer": "imputation.estimator",
+    "impute": "imputation.impute",
+    "pool": "imputation.pooling",
+    "Imputation": "imputation.result",
+    "read": "io.reading",
+    "read_samples": "io.reading",
+}
+
 
 def __getattr__(name: str) -> Any:
-    # The readers bring their own libraries, which work on arrays should not wait for.
-    if name in ("read", "read_samples"):
-        return getattr(import_module("linkedmf.io.reading"), name)
+    if name in _ON_DEMAND:
+        return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

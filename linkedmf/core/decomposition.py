@@ -1,20 +1,23 @@
 """The result of a decomposition."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from linkedmf.core.axis import Axis
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import InputError, counted
 from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.model import Model
 from linkedmf.core.module import Module
 from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.core.samples import Samples
 from linkedmf.core.variance import BETWEEN, NOISE, module_name, variance_table
-from linkedmf.linalg.arrays import Floats
-from linkedmf.linalg.factors import Factors
+from linkedmf.linalg.arrays import Floats, spans
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Decomposition(Displayed):
         their row sets and column sets.
     R, C
         Row sets × modules and column sets × modules: true where a module covers a set.
+    scores
+        (column set, sample) × (module, component): all modules' scores, zero outside their sets.
     means, noise_sd
         (row set, feature) × column set, in the data's units.
     variance_explained
@@ -55,6 +60,8 @@ class Decomposition(Displayed):
         modules explain. NaN for a missing block.
     convergence
         How the fit ended; `converged` is its verdict.
+    settings
+        The options that it was fitted with.
     notes
         What the fit had to leave out or assume.
     """
@@ -62,19 +69,18 @@ class Decomposition(Displayed):
     def __init__(
         self,
         data: LinkedMatrices,
-        modules: Mapping[Support, Factors],
-        means: Sequence[Floats],
-        noise_sd: Sequence[Floats],
+        model: Model,
         *,
         method: str,
         convergence: Convergence,
-        notes: Sequence[str] = (),
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
-        order = sorted(modules, key=lambda s: (-len(s.rows) * len(s.cols), -len(s.rows), s))
-        self.data = data
-        self.modules = [Module(data.axes, s, modules[s], noise_sd) for s in order]
-        self.method, self.convergence, self.notes = method, convergence, tuple(notes)
-        self._means, self._noise_sd = means, noise_sd  # (column sets, features) for each row set
+        order = sorted(model.modules, key=lambda s: (-len(s.rows) * len(s.cols), -len(s.rows), s))
+        self.data, self.model = data, model
+        self.modules = [Module(data.axes, s, model.modules[s], model.noise_sd) for s in order]
+        self.method, self.convergence = method, convergence
+        self.notes: tuple[str, ...] = ()
+        self.settings = dict(settings or {})
 
     @property
     def converged(self) -> bool:
@@ -90,11 +96,20 @@ class Decomposition(Displayed):
 
     @property
     def means(self) -> pd.DataFrame:
-        return self._by_feature(self._means)
+        return self._by_feature(self.model.means)
 
     @property
     def noise_sd(self) -> pd.DataFrame:
-        return self._by_feature(self._noise_sd)
+        return self._by_feature(self.model.noise_sd)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        cols = self.data.axes[COLS]
+        own = [
+            {s: right[:, span] for s, (_, right) in self.model.modules.items()}
+            for span in cols.spans
+        ]
+        return self._scores(cols, range(len(own)), own)
 
     @property
     def variance_explained(self) -> pd.DataFrame:
@@ -120,8 +135,32 @@ class Decomposition(Displayed):
     def fitted_block(self, i: int, j: int) -> Floats:
         """Return the means plus the signal for one block, by position."""
         values = self._signal(self.modules, i, j)
-        values += self._means[i][j][:, None]
+        values += self.model.means[i][j][:, None]
         return values
+
+    def transform(self, new: Any, *, col_set: Hashable | None = None) -> pd.DataFrame:
+        """Return the scores of new samples, in the form of `scores`, with no refit.
+
+        Parameters
+        ----------
+        new
+            A `LinkedMatrices`, a dict of tables by row set, one table, or an AnnData. Any row
+            sets, features and values may be absent. Features that the fit lacks are ignored.
+        col_set
+            The samples' column set, if `new` does not name it. Samples of a column set that the
+            fit never saw get the modules that all column sets share, and a `DataWarning`.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> data = lmf.simulate({"rna": 300, "protein": 200}, 80, rank=1).data
+        >>> lmf.ev_bidifac(data).transform({"rna": data["rna", "all"].iloc[:, :5]}).shape
+        (5, 3)
+        """
+        samples = Samples.aligned(new, col_set, self.data.axes)
+        cols = samples.axes[COLS]
+        found = map(self.model.scores, (samples.values[:, s] for s in cols.spans), samples.cohorts)
+        return self._scores(cols, samples.cohorts, list(found))
 
     def summary(self) -> pd.DataFrame:
         """Return the rank and the share of variance of each module in each block.
@@ -140,7 +179,9 @@ class Decomposition(Displayed):
     @cached_property
     def _variance(self) -> pd.DataFrame:
         signal = partial(self._signal, self.modules)
-        return variance_table(self.data, self.modules, self._means, self._noise_sd, signal)
+        return variance_table(
+            self.data, self.modules, self.model.means, self.model.noise_sd, signal
+        )
 
     def _signal(self, modules: Sequence[Module], i: int, j: int) -> Floats:
         parts = [
@@ -149,7 +190,20 @@ class Decomposition(Displayed):
         if not parts:
             return np.zeros(self.data.block(i, j).shape)
         left, right = (np.vstack(side) for side in zip(*parts, strict=True))
-        return np.asarray((left * self._noise_sd[i][j]).T @ right)
+        return np.asarray((left * self.model.noise_sd[i][j]).T @ right)
+
+    def _scores(
+        self, cols: Axis, cohorts: Sequence[int], rights: Sequence[Mapping[Support, Floats]]
+    ) -> pd.DataFrame:
+        places = spans(module.rank for module in self.modules)
+        values = np.zeros((sum(cols.sizes), sum(module.rank for module in self.modules)))
+        for span, cohort, found in zip(cols.spans, cohorts, rights, strict=True):
+            for module, place in zip(self.modules, places, strict=True):
+                if module.support in found:
+                    values[span, place] = module.as_scores(found[module.support], cohort)
+        pairs = [(k, at) for k, module in enumerate(self.modules) for at in range(module.rank)]
+        columns = pd.MultiIndex.from_tuples(pairs, names=["module", "component"])
+        return pd.DataFrame(values, cols.index, columns)
 
     def _by_feature(self, row_sets: Sequence[Floats]) -> pd.DataFrame:
         rows, cols = self.data.axes

@@ -59,16 +59,24 @@ class Module:
 
     @property
     def loadings(self) -> pd.DataFrame:
-        return self._frame(ROWS)
+        inside = self._axes[ROWS].within(self.support.rows)
+        return self._frame(ROWS, (self._principal[ROWS][:, inside] * self._units[ROWS]).T)
 
     @property
     def scores(self) -> pd.DataFrame:
-        return self._frame(COLS)
+        right, spans = self._factors[COLS], self._axes[COLS].spans
+        return self._frame(
+            COLS, np.vstack([self.as_scores(right[:, spans[j]], j) for j in self.support.cols])
+        )
 
     def block_factors(self, i: int, j: int) -> Factors:
         """Return the factors of the block at (i, j), in units of the noise."""
         left, right = self._factors
         return left[:, self._axes[ROWS].spans[i]], right[:, self._axes[COLS].spans[j]]
+
+    def as_scores(self, right: Floats, cohort: int) -> Floats:
+        """Turn a right factor of samples in one column set into samples × components."""
+        return np.asarray((self._turn @ right).T * self._units[COLS][cohort])
 
     def __repr__(self) -> str:
         sets = f"row sets {listing(self.row_sets)} and column sets {listing(self.col_sets)}"
@@ -80,17 +88,25 @@ class Module:
         signs = np.sign(np.take_along_axis(left, np.abs(left).argmax(axis=1)[:, None], axis=1))
         return left * signs, right * signs
 
-    def _frame(self, side: int) -> pd.DataFrame:
+    @cached_property
+    def _turn(self) -> Floats:
+        """The matrix that takes the fitted right factor to the principal one."""
+        return np.asarray(np.linalg.lstsq(self._factors[COLS].T, self._principal[COLS].T)[0].T)
+
+    @cached_property
+    def _units(self) -> tuple[Floats, Floats]:
+        """Split the noise sd into a factor for each feature and one for each column set.
+
+        The last of those is for a column set that the fit never saw.
+        """
         rows, cols = map(list, self.support)
         widths = np.array(self._axes[COLS].sizes)[cols]
-        # Split the noise sd into a factor for each feature and one, near 1, for each column set.
-        logs = np.hstack([np.log(self._noise_sd[i][cols]) for i in rows])
-        by_feature = widths @ logs / widths.sum()
-        by_sample = np.repeat(np.mean(logs - by_feature, axis=1), widths)
-        root = np.sqrt(widths.sum())
-        scale = np.exp(by_feature) / root if side == ROWS else np.exp(by_sample) * root
+        logs = np.hstack([np.log(self._noise_sd[i]) for i in rows])
+        by_feature, root = widths @ logs[cols] / widths.sum(), np.sqrt(widths.sum())
+        by_cohort = np.append(np.mean(logs - by_feature, axis=1), 0.0)
+        return np.exp(by_feature) / root, np.exp(by_cohort) * root
+
+    def _frame(self, side: int, values: Floats) -> pd.DataFrame:
         axis = self._axes[side]
-        inside = axis.within(self.support[side])
-        values = (self._principal[side][:, inside] * scale).T
-        columns = pd.RangeIndex(values.shape[1], name="component")
-        return pd.DataFrame(values, axis.index[inside].remove_unused_levels(), columns)
+        index = axis.index[axis.within(self.support[side])].remove_unused_levels()
+        return pd.DataFrame(values, index, pd.RangeIndex(self.rank, name="component"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.errors import InputError, check_count
 from linkedmf.core.layouts import ModuleSpec, requested_supports
 from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.model import Model
 from linkedmf.core.presence import COLS, ROWS, Support
 from linkedmf.core.tables import NOUNS
 from linkedmf.evb.shrinkage import noise_edge
@@ -109,10 +111,9 @@ def simulate(
             planted[support] = left / noise_sd, right
     by_set = [np.tile(noise_sd[span], (len(cols.names), 1)) for span in rows.spans]
 
-    def planted_in(data: LinkedMatrices) -> Decomposition:
-        means, exact = [0 * sd for sd in by_set], Convergence(converged=True, cycles=0, change=0.0)
-        return Decomposition(data, planted, means, by_set, method="Planted", convergence=exact)
-
+    means = [np.zeros_like(sd) for sd in by_set]
+    model, exact = Model(planted, means, by_set, cols.sizes, means), Convergence(True, 0, 0.0)
+    planted_in = partial(Decomposition, model=model, method="Planted", convergence=exact)
     signal = planted_in(LinkedMatrices.build(axes, lambda i, j: None))
 
     def noisy(i: int, j: int) -> Floats:

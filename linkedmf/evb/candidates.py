@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from linkedmf.core.presence import SIDES, Support
+from linkedmf.core.projection import lacking
 from linkedmf.evb.shrinkage import Shrinkage, evb_rule, noise_edge, soft_rule
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Array, spans
-
-# Counts within so many standard deviations of the largest differ from it only by chance.
-COUNT_MARGIN = 3.0
 
 
 class Rules(NamedTuple):
@@ -92,7 +90,6 @@ class Candidates:
         keep little of what its other platforms say about it.
         """
         counts = np.array([grid.short_counts(support) for support in self.supports])
-        share = (counts + COUNT_MARGIN * np.sqrt(counts)) / counts.max(axis=1, keepdims=True)
-        lacking = np.where(counts > 0, np.maximum(1 - share, 0), 0)
-        relief = lacking * (self.sizes[self.long] / self.sizes.sum(axis=0))[:, None]
+        short = (counts > 0) * lacking(counts, counts.max(axis=1, keepdims=True))
+        relief = short * (self.sizes[self.long] / self.sizes.sum(axis=0))[:, None]
         return grid.xp.asarray(relief) if relief.any() else None

@@ -1,13 +1,16 @@
 """The entry point of EV-BIDIFAC: checks, labels and units."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import ConvergenceWarning, DataWarning, check_choice, check_count
 from linkedmf.core.layouts import ModuleSpec, observable, requested_supports
-from linkedmf.core.linked import as_linked
+from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.presence import Support
+from linkedmf.linalg.arrays import Namespace
 from linkedmf.evb.means import Center
 from linkedmf.evb.noise import NoiseKind
 from linkedmf.evb.notes import data_notes, layout_notes
@@ -83,25 +86,41 @@ def ev_bidifac(
     data = as_linked(data)
     supports = requested_supports(modules, data.axes)
 
-    blocks = [[None if b is None else DenseBlock(b, xp) for b in row] for row in data.blocks]
-    grid = WorkingGrid(blocks, [axis.sizes for axis in data.axes], center, xp)
-    notes = data_notes(data, grid)
+    fit, notes = decompose(data, supports, {"center": center, "noise": noise}, xp, seed)
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=2)
-    found, convergence = solve(grid, observable(supports, grid.presence), noise, seed)
-    if not convergence.converged:
+    if not fit.converged:
         warnings.warn(
-            f"The fit had not settled after {convergence.cycles:,} cycles. Its total signal is "
+            f"The fit had not settled after {fit.convergence.cycles:,} cycles. Its total signal is "
             "usually right by then, but its split into modules may not be: try fewer modules.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    return Decomposition(
-        data,
-        found,
-        [row_set.fitted_means() for row_set in grid.row_sets],
-        [row_set.sd for row_set in grid.row_sets],
-        method="EV-BIDIFAC",
-        convergence=convergence,
-        notes=notes + layout_notes(data, modules),
+    fit.notes = (*notes, *layout_notes(data, modules))
+    return fit
+
+
+def decompose(
+    data: LinkedMatrices,
+    supports: Sequence[Support],
+    settings: Mapping[str, Any],
+    xp: Namespace,
+    seed: int,
+    *,
+    rough: bool = False,
+) -> tuple[Decomposition, list[str]]:
+    """Fit checked arguments. Returns the fit, and notes on the data that could not inform it."""
+    blocks = [[None if b is None else DenseBlock(b, xp) for b in row] for row in data.blocks]
+    sizes = [axis.sizes for axis in data.axes]
+    grid = WorkingGrid(blocks, sizes, settings.get("center", True), xp)
+    model, convergence = solve(
+        grid,
+        observable(supports, grid.presence),
+        settings.get("noise", "feature"),
+        seed,
+        rough=rough,
     )
+    fit = Decomposition(
+        data, model, method="EV-BIDIFAC", convergence=convergence, settings=settings
+    )
+    return fit, data_notes(data, grid)

@@ -87,13 +87,13 @@ class WorkingRowSet:
                 block.standardize(self._shift[j] / self.sd[j], None)
         return squares * self.sd**2 * (self.dof > 0), moved
 
-    def fitted_means(self) -> Floats:
-        """Return the means to report. A feature with no value takes the median of the others'."""
+    def fitted_means(self) -> tuple[Floats, Floats]:
+        """Return the means after shrinkage and before it. An unseen feature takes their median."""
         means = shrunk_means(self._means, self.counts, self.sd, self.dof.sum(axis=0) > 0)
         seen = self.counts.any(axis=0)
         if self._center and not seen.all():
             means[:, ~seen] = np.median(means[:, seen], axis=1, keepdims=True)
-        return means
+        return means, np.where(self.counts > 0, self._means, means)
 
     def _remove(self, means: Floats) -> None:
         self._means += means

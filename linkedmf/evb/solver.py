@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from linkedmf.core.decomposition import Convergence
-from linkedmf.core.presence import Support
+from linkedmf.core.model import Model
+from linkedmf.core.presence import ROWS, Support
+from linkedmf.core.projection import Penalty
 from linkedmf.evb.candidates import Candidates
 from linkedmf.evb.iteration import Iteration, momentum
 from linkedmf.evb.noise import NoiseKind, NoiseModel
@@ -15,7 +17,6 @@ from linkedmf.evb.regroup import regroup
 from linkedmf.evb.signal import Signal
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Floats, to_host
-from linkedmf.linalg.factors import Factors
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Stage:
 START = Stage("Starting", soft=True, change=0.03, fill=0.05, noise=0.03, most_cycles=200)
 ROUGH = Stage("Grouping", soft=False, change=0.05, fill=0.05, noise=0.01, most_cycles=24)
 FINAL = replace(ROUGH, name="Refining", change=0.01, fill=0.02, most_cycles=2000)
+SHORT = replace(ROUGH, most_cycles=8)
 # The published model is compared with other programs module by module, so it runs further.
 POLISH = replace(FINAL, change=0.001, most_cycles=20)
 
@@ -53,25 +55,28 @@ STEADY = (0.45, 1.4)
 
 
 def solve(
-    grid: WorkingGrid, supports: Sequence[Support], noise: NoiseKind, seed: int
-) -> tuple[dict[Support, Factors], Convergence]:
-    """Return the modules in units of the noise, and leave the noise and the means in `grid`."""
-    model = NoiseModel(grid, noise)
-    grid.set_noise(model.first)
+    grid: WorkingGrid, supports: Sequence[Support], noise: NoiseKind, seed: int, *, rough: bool
+) -> tuple[Model, Convergence]:
+    """Fit the modules on `supports`, with the noise and the means.
+
+    A `rough` fit stops once its total signal is near the end, which is all that a hold-out needs.
+    """
+    estimates = NoiseModel(grid, noise)
+    grid.set_noise(estimates.first)
     if not supports:
-        return {}, Convergence(converged=True, cycles=0, change=0.0)
-    published = model.published
-    solver = _Solver(grid, Candidates(supports, grid, published=published), model, seed)
+        return grid.model({}, {}), Convergence(converged=True, cycles=0, change=0.0)
+    published = estimates.published
+    solver = _Solver(grid, Candidates(supports, grid, published=published), estimates, seed)
     solver.settle(START)
-    for done in range(0 if published else JOINS + 1):
+    for done in range(0 if published else JOINS + 1 - rough * JOINS):
         solver.settle(ROUGH)
         if not solver.regroup(join=done < JOINS):
             break
-    converged = solver.settle(FINAL)
+    converged = solver.settle(SHORT if rough else FINAL)
     if published and not grid.has_holes:
         solver.settle(POLISH)
     state = solver.iteration
-    return solver.modules(), Convergence(converged, state.cycles, state.change)
+    return solver.model(), Convergence(converged, state.cycles, state.change)
 
 
 class _Solver:
@@ -101,7 +106,7 @@ class _Solver:
 
     def regroup(self, *, join: bool) -> bool:
         """Move components to the modules that they belong to. Returns whether any moved."""
-        before = self.modules()
+        before = self._lift(soft=False)[0].modules()
         after = regroup(before, self._grid.presence, self._candidates.supports, join=join)
         changed = {s: after.get(s) for s in before | after if after.get(s) is not before.get(s)}
         if changed:
@@ -110,9 +115,18 @@ class _Solver:
                 self._grid.refill(Signal.from_modules(after, self._candidates).block, 0.0)
         return bool(changed)
 
-    def modules(self) -> dict[Support, Factors]:
-        """Return the modules as they stand."""
-        return self._lift(soft=False)[0].modules()
+    def model(self) -> Model:
+        """Return the fit as it stands, with the ridge that its scores solve."""
+        candidates, (signal, weights) = self._candidates, self._lift(soft=False)
+        modules, penalties = signal.modules(), {}
+        relieved = candidates.long == ROWS and candidates.evb.relief is not None
+        for k in np.unique(signal.owner):
+            support, (m, n) = candidates.supports[k], candidates.sizes[:, k]
+            left = modules[support][ROWS]
+            ridge = np.vecdot(left, left) / weights[signal.owner == k]
+            fullest = int(self._grid.short_counts(support).max())
+            penalties[support] = Penalty(ridge, relieved * m / (m + n), fullest)
+        return self._grid.model(modules, penalties)
 
     def _cycles(self, stage: Stage, most: int, drift: float) -> bool:
         """Cycle on the data as it stands. Returns whether the modules came to rest.

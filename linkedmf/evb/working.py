@@ -1,9 +1,12 @@
 """The whole grid as the solver holds it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from linkedmf.core.model import Model
+from linkedmf.core.projection import Penalty
+from linkedmf.linalg.factors import Factors
 from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
 from linkedmf.evb.means import Center
 from linkedmf.evb.row_set import WorkingRowSet
@@ -103,6 +106,14 @@ class WorkingGrid:
         if self.long == COLS:
             return np.asarray(np.exp(logs.mean(axis=0)))
         return np.repeat(np.exp(logs.mean(axis=1)), self.presence.sizes[COLS])
+
+    def model(
+        self, modules: Mapping[Support, Factors], penalties: Mapping[Support, Penalty]
+    ) -> Model:
+        """Return these modules with the grid's present means and noise."""
+        means, unshrunk = zip(*(row_set.fitted_means() for row_set in self.row_sets), strict=True)
+        noise_sd = [row_set.sd for row_set in self.row_sets]
+        return Model(modules, means, noise_sd, self.presence.sizes[COLS], unshrunk, penalties)
 
     def _forget(self) -> None:
         for strip in self.strips:

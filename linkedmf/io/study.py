@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,15 @@ from linkedmf.core.errors import InputError, listing, quote
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.variance import module_name
-from linkedmf.imputation.impute import Imputation
 from linkedmf.io.reading import read, read_sample_text
+
+if TYPE_CHECKING:
+    from linkedmf.imputation.result import Imputation
 
 logger = logging.getLogger(__name__)
 
 FIT_FILES = ("summary.tsv", "loadings.tsv", "scores.tsv", "means.tsv", "noise_sd.tsv")
+HOLDOUT_FILES = ("holdout_blocks.tsv", "holdout_features.tsv")
 SHOWN_COLUMNS = 20
 
 
@@ -40,23 +44,27 @@ class Study:
         data = LinkedMatrices.vertical(tables, groups=groups)
         return cls(data, [table.columns for table in tables.values()])
 
-    def imputed_tables(self, filled: Imputation) -> Iterator[tuple[str, pd.DataFrame]]:
-        """Yield each row set's filled table and its marks, with the samples that it lacked last."""
+    def imputed_tables(self, filled: "Imputation") -> Iterator[tuple[str, pd.DataFrame]]:
+        """Yield each row set's values, sd and marks, with the samples that it lacked last."""
         rows, cols = self.data.axes
         in_grid = cols.index.get_level_values("sample")
         for i, own in enumerate(self.file_samples):
             order = own.append(list(self.file_samples)).unique()
             columns = in_grid.get_indexer(order)
-            grids = (filled.values, np.float64), (filled.was_missing, np.uint8)
+            grids = (
+                (filled.values, np.float64),
+                (filled.sd, np.float32),
+                (filled.was_missing, np.uint8),
+            )
             for name, (grid, dtype) in zip(imputed_files(str(rows.names[i])), grids, strict=True):
                 logger.info("Writing %s", name)
                 values = np.hstack([grid.block(i, j) for j in range(len(cols.names))], dtype=dtype)
                 yield name, pd.DataFrame(values[:, columns], rows.labels[i], order, copy=False)
 
 
-def imputed_files(row_set: str) -> tuple[str, str]:
-    """Name the files of a row set's filled values and of its marks."""
-    return f"{row_set}.tsv", f"{row_set}.imputed.tsv"
+def imputed_files(row_set: str) -> tuple[str, ...]:
+    """Name the files of a row set's filled values, their sd and their marks."""
+    return f"{row_set}.tsv", f"{row_set}.sd.tsv", f"{row_set}.imputed.tsv"
 
 
 def fit_tables(fit: Decomposition) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -1,0 +1,62 @@
+"""The numbers of a decomposition, without its labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from linkedmf.core.presence import Support
+from linkedmf.core.projection import Penalty, project
+from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.factors import Factors
+
+
+@dataclass(frozen=True)
+class Model:
+    """data = means + noise_sd × (modules + unit noise).
+
+    Attributes
+    ----------
+    modules
+        Each module's factors over the whole grid, in units of the noise.
+    means, noise_sd
+        (column sets, features) for each row set.
+    widths
+        The number of samples in each column set.
+    score_means
+        The means that the scores were fitted against, before any shrinkage.
+    penalties
+        How each module's scores were shrunk. One that has none is not shrunk.
+    """
+
+    modules: Mapping[Support, Factors]
+    means: Sequence[Floats]
+    noise_sd: Sequence[Floats]
+    widths: Sequence[int]
+    score_means: Sequence[Floats]
+    penalties: Mapping[Support, Penalty] = field(default_factory=dict)
+
+    def levels(self, cohort: int) -> tuple[Floats, Floats]:
+        """Return all features' means and noise in a column set; past the last, their averages."""
+        sd = np.exp(self._in_cohort([np.log(each) for each in self.noise_sd], cohort))
+        return self._in_cohort(self.means, cohort), sd
+
+    def scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
+        """Return the right factors of samples of a column set, for the modules that cover it."""
+        every = len(self.widths)
+        supports = [s for s in self.modules if cohort in s.cols or len(s.cols) == every]
+        row_set = np.repeat(np.arange(len(self.means)), [each.shape[1] for each in self.means])
+        loadings = [self.modules[support][0] for support in supports]
+        penalties = [
+            self.penalties.get(support, Penalty(np.full(len(left), 1e-9)))
+            for support, left in zip(supports, loadings, strict=True)
+        ]
+        means, sd = self._in_cohort(self.score_means, cohort), self.levels(cohort)[1]
+        covered = [np.isin(row_set, support.rows) for support in supports]
+        found = project((values - means[:, None]) / sd[:, None], loadings, covered, penalties)
+        return dict(zip(supports, found, strict=True))
+
+    def _in_cohort(self, row_sets: Sequence[Floats], cohort: int) -> Floats:
+        whole = np.hstack(row_sets)
+        seen = cohort < len(self.widths)
+        return np.asarray(whole[cohort] if seen else np.average(whole, axis=0, weights=self.widths))

@@ -1,0 +1,202 @@
+"""Hide observed values, fill them, and measure how well that went."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from linkedmf.core.display import Displayed
+from linkedmf.core.errors import DataWarning, InputError, check_choice, check_count
+from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.presence import COLS, ROWS
+from linkedmf.evb.fit import ev_bidifac
+from linkedmf.imputation.holes import Hider, Kind, classify, without
+from linkedmf.imputation.impute import METHODS, impute
+from linkedmf.linalg.arrays import Bools, Floats
+
+logger = logging.getLogger(__name__)
+
+KINDS = {Kind.ENTRY, Kind.COLUMN, Kind.ROW}
+# A feature is predictable if its gain on the mean passes so many standard errors, in so many cells.
+EVIDENCE, FEWEST_CELLS = 1.645, 5
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Holdout(Displayed):
+    """What a hold-out measured.
+
+    An `error` is a sum of squares as a share of that of filling in the feature's mean, so 0 is
+    perfect and 1 is no gain. The mean is that of the values left in the block or, for a hidden row,
+    in the other column sets.
+
+    Attributes
+    ----------
+    blocks
+        By `method`, `kind` of hole, `row_set` and `col_set`: the number of `cells`, their `error`
+        and `rmse`, and the `coverage` and mean `width` of their intervals.
+    features
+        By `method`, `kind` (entry or column), `row_set` and `feature`: `cells`, `error`, and
+        whether the feature is `predictable`: better than its mean, at the one-sided 5% level.
+    level
+        The level of the intervals.
+    """
+
+    blocks: pd.DataFrame
+    features: pd.DataFrame
+    level: float
+
+    def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
+        keys = ["kind", "row_set", "method"]
+        table = self.blocks.groupby(keys, sort=False)[["error", "coverage"]].mean()
+        table["predictable features"] = self.features.groupby(keys)["predictable"].mean()
+        shown = table.map("{:.0%}".format, na_action="ignore").fillna("")
+        shown["error"] = table["error"].map("{:.3f}".format)
+        note = "Errors are squared, and filling in the means scores 1. Blocks are averaged."
+        return f"Hold-out, with {self.level:.0%} intervals", shown, [note]
+
+
+def holdout(
+    data: Any,
+    *,
+    methods: Sequence[str] = METHODS,
+    share: float = 0.05,
+    repeats: int = 3,
+    level: float = 0.9,
+    device: Literal["cpu", "cuda"] = "cpu",
+    seed: int = 0,
+    **options: Any,
+) -> Holdout:
+    """Measure the error and the coverage of imputation on your own data.
+
+    Each repeat hides entries, columns of blocks and rows of blocks, then fits from the start. A
+    column or row is hidden only if another block has it.
+
+    Parameters
+    ----------
+    data
+        A `LinkedMatrices`, one DataFrame or array (features × samples), or an AnnData.
+    methods
+        Methods of `impute`.
+    share
+        The share hidden of the entries, of the columns and of the rows.
+    repeats
+        The number of masks. More give more cells to judge each feature by.
+    level
+        The level of the intervals.
+    device, seed, **options
+        As in `ev_bidifac`.
+
+    Returns
+    -------
+    Holdout
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> result = lmf.holdout(lmf.simulate([150, 100], 60).data, repeats=1)
+    >>> result.blocks["kind"].unique().tolist()
+    ['entry', 'column']
+    """
+    methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
+    for method in methods or [None]:
+        check_choice("each of methods", method, METHODS)
+    check_count("repeats", repeats, 1)
+    check_count("seed", seed)
+    if not 0 < share <= 0.25 or not 0 < level < 1:
+        raise InputError(
+            f"share must be in (0, 0.25] and level in (0, 1); got {share} and {level}."
+        )
+    data = as_linked(data)
+    truth, trials = data.to_numpy(), []
+    hider = Hider(truth, data.axes, seed)
+    for number in range(1, repeats + 1):
+        logger.info("Mask %d of %d", number, repeats)
+        hidden = hider.cells(KINDS, share, share, like_holes=False)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            fit = ev_bidifac(without(data, hidden), device=device, seed=seed, **options)
+        cells = _cells(fit.data, truth, hidden)
+        at, actual = (cells["row"], cells["column"]), cells.pop("actual")
+        for method in methods:
+            # The hidden values were all observed, so no limit of detection applies to them.
+            filled = impute(
+                fit.data, method=method, fit=fit, censoring=False, device=device, seed=seed + number
+            )
+            values, low, high = (g.to_numpy()[at] for g in (filled.values, *filled.interval(level)))
+            covered = (low <= actual) & (actual <= high)
+            trials.append(
+                cells.assign(
+                    method=method,
+                    squared=(values - actual) ** 2,
+                    coverage=covered,
+                    width=high - low,
+                )
+            )
+    table = pd.concat(trials)
+    if table.empty:
+        raise InputError("The data is too small to hide any of it. Raise share or repeats.")
+    return Holdout(_by_block(table, data), _by_feature(table, data), level)
+
+
+def _cells(masked: LinkedMatrices, truth: Floats, hidden: Bools) -> pd.DataFrame:
+    """List the hidden cells, with the squared error of filling in the mean."""
+    values, (rows, cols) = masked.to_numpy(), masked.axes
+    sums, counts = (
+        np.add.reduceat(each, [span.start for span in cols.spans], axis=1, dtype=float)
+        for each in (np.nan_to_num(values), ~np.isnan(values))
+    )
+    overall = sums.sum(axis=1, keepdims=True) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    means = np.where(counts > 0, sums / np.maximum(counts, 1), overall)
+    kinds = classify(~np.isnan(values), masked.axes)
+    row, column = np.nonzero(hidden & (kinds != Kind.BLOCK) & counts.any(axis=1, keepdims=True))
+    col_set, actual = cols.index.codes[0][column], truth[row, column]
+    return pd.DataFrame(
+        {
+            "kind": kinds[row, column],
+            "row_set": rows.index.codes[0][row],
+            "col_set": col_set,
+            "row": row,
+            "column": column,
+            "actual": actual,
+            "baseline": (actual - means[row, col_set]) ** 2,
+        }
+    )
+
+
+def _by_block(table: pd.DataFrame, data: LinkedMatrices) -> pd.DataFrame:
+    groups = table.groupby(["kind", "row_set", "col_set", "method"])
+    means = groups[["squared", "baseline", "coverage", "width"]].mean()
+    found = means.assign(
+        cells=groups.size(),
+        error=means["squared"] / means["baseline"],
+        rmse=means["squared"] ** 0.5,
+    ).reset_index()
+    found["col_set"] = data.axes[COLS].name_index[found["col_set"]]
+    return _named(found, data, ["col_set", "cells", "error", "rmse", "coverage", "width"])
+
+
+def _by_feature(table: pd.DataFrame, data: LinkedMatrices) -> pd.DataFrame:
+    # A cell that two masks hid is one piece of evidence.
+    cells = table[table["kind"] != Kind.ROW].drop_duplicates(["method", "kind", "row", "column"])
+    groups = cells.assign(gain=cells["baseline"] - cells["squared"]).groupby(
+        ["kind", "row_set", "row", "method"]
+    )
+    count, gain = groups.size(), groups["gain"]
+    found = pd.DataFrame(
+        {
+            "cells": count,
+            "error": groups["squared"].sum() / groups["baseline"].sum(),
+            "predictable": (count >= FEWEST_CELLS) & (gain.mean() > EVIDENCE * gain.sem()),
+        }
+    ).reset_index()
+    found["feature"] = data.axes[ROWS].index.get_level_values("feature")[found["row"]]
+    return _named(found, data, ["feature", "cells", "error", "predictable"])
+
+
+def _named(table: pd.DataFrame, data: LinkedMatrices, columns: list[str]) -> pd.DataFrame:
+    table["row_set"] = data.axes[ROWS].name_index[table["row_set"]]
+    table["kind"] = table["kind"].map({kind.value: kind.name.lower() for kind in Kind})
+    return table[["method", "kind", "row_set", *columns]]

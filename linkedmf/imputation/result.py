@@ -1,0 +1,134 @@
+"""A grid with its holes filled, and their uncertainty."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkedmf.core.display import Displayed
+from linkedmf.core.errors import InputError, check_count, counted, quote
+from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.presence import ROWS
+from linkedmf.core.samples import Samples
+from linkedmf.imputation.draws import Errors
+from linkedmf.imputation.holes import Kind
+from linkedmf.imputation.imputer import Imputer, weights_table
+from linkedmf.imputation.uncertainty import normal_reach
+
+# Without a hold-out for it, this share of a hole's error is taken to be its unknown mean's.
+UNMEASURED_TOGETHER = 0.5
+
+
+class Imputation(Displayed):
+    """Filled values, with their standard deviations.
+
+    Attributes
+    ----------
+    values
+        The data, with every observed value unchanged and every hole filled.
+    sd
+        The root mean square error expected of each filled value; zero where observed.
+    was_missing
+        True in the cells that were filled.
+    only_mean
+        True where nothing links a hole to the data, so that its value is only a mean.
+    validation
+        What the inner hold-out measured, by kind of hole and row set: the number of `cells`, and
+        the squared `error` as a share of that of the means, beside that of the model alone.
+    weights
+        The weight that each predictor earned there.
+    detection_limits
+        By row set, where values go missing because they are low: the value at which half do.
+    fit
+        The decomposition that the values build on.
+    """
+
+    def __init__(self, imputer: Imputer, new: Samples | None = None) -> None:
+        self._imputer, self._filled = imputer, imputer.fill(new)
+        filled, grid = self._filled, self._filled.samples.grid
+        self.fit = imputer.fit
+        self.values, self.sd = grid(filled.values), grid(filled.sd)
+        self.was_missing, self.only_mean = grid(filled.kinds > 0), grid(filled.only_mean)
+
+    @property
+    def validation(self) -> pd.DataFrame:
+        return self._imputer.calibration[1].copy()
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        return weights_table(self._imputer)
+
+    @property
+    def detection_limits(self) -> dict[Hashable, float]:
+        return {self.fit.data.row_sets[i]: limit.level for i, limit in self._imputer.limits.items()}
+
+    def interval(self, level: float = 0.9) -> tuple[LinkedMatrices, LinkedMatrices]:
+        """Return the low and high ends of intervals that hold this share of the missing values.
+
+        Their widths are quantiles of the inner hold-out's errors, so they allow for heavy tails.
+        """
+        if not 0 < level < 1:
+            raise InputError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
+        filled, reach = self._filled, np.full(len(Kind) + 1, normal_reach(level))
+        for kind, lesson in self._imputer.calibration[0].items() if filled.kinds.any() else ():
+            reach[kind] = lesson.errors.reach(level)
+        half = reach[filled.kinds] * filled.sd
+        return filled.samples.grid(filled.values - half), filled.samples.grid(filled.values + half)
+
+    def draw(self, count: int, *, seed: int = 0) -> list[LinkedMatrices]:
+        """Return completed grids for multiple imputation; `pool` combines analyses of them.
+
+        Each hole gets its value plus a normal error of its sd. Errors are correlated within a
+        missing column, row or block.
+        """
+        check_count("count", count, 1)
+        check_count("seed", seed)
+        filled, rng = self._filled, np.random.default_rng(seed)
+        return [
+            filled.samples.grid(filled.values + filled.sd * self._errors.draw(rng))
+            for _ in range(count)
+        ]
+
+    def transform(self, new: Any, *, col_set: Hashable | None = None) -> "Imputation":
+        """Fill new samples, whole platforms included, with no refit.
+
+        The arguments are those of `Decomposition.transform`. No new sample affects another.
+        """
+        return Imputation(self._imputer, Samples.aligned(new, col_set, self.fit.data.axes))
+
+    @cached_property
+    def _errors(self) -> Errors:
+        filled, together = self._filled, dict.fromkeys(Kind, UNMEASURED_TOGETHER)
+        if filled.kinds.any():
+            together |= {kind: each.together for kind, each in self._imputer.calibration[0].items()}
+        return Errors(self._imputer.reference, filled.standard, filled.kinds, together)
+
+    def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
+        filled, rows = self._filled, self._filled.samples.axes[ROWS]
+        method = "the stack" if self._imputer.stack else self.fit.method
+        title = f"Imputation: {counted(np.count_nonzero(filled.kinds), 'value')} filled by {method}"
+        if not filled.kinds.any():
+            return title, pd.DataFrame(), ()
+        measured = {(row.kind, row.row_set): row for row in self.validation.itertuples()}
+        table = []
+        for name, span in zip(rows.names, rows.spans, strict=True):
+            for kind in Kind:
+                if count := np.count_nonzero(holes := filled.kinds[span] == kind):
+                    trial = measured.get((kind.name.lower(), name))
+                    errors = (
+                        [f"{e:.2f}" for e in (trial.error, trial.error_of_model)]
+                        if trial
+                        else ["", ""]
+                    )
+                    means = np.count_nonzero(filled.only_mean[span][holes])
+                    table.append([name, kind.name.lower(), f"{count:,}", f"{means:,}", *errors])
+        columns = ["row set", "holes", "filled", "only a mean", "error", "model alone"]
+        notes = ["Errors are squared, on an inner hold-out, where filling in the means scores 1."]
+        notes += [
+            f"In row set {quote(name)}, low values go missing more often (half of those at "
+            f"{level:.3g}), so its scattered holes were filled lower."
+            for name, level in self.detection_limits.items()
+        ]
+        return title, pd.DataFrame(table, columns=columns).set_index(columns[:2]), notes

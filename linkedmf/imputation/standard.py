@@ -1,0 +1,82 @@
+"""Samples in the units of a fit, with the fit's signal in their holes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from linkedmf.core.axis import Axis
+from linkedmf.core.model import Model
+from linkedmf.core.presence import COLS
+from linkedmf.core.samples import Samples
+from linkedmf.linalg.arrays import Bools, Floats, Ints
+
+# Past so many cells the predictors work in single precision, which is twice as fast.
+MOST_DOUBLES = 10**5
+
+
+@dataclass(frozen=True)
+class Standard:
+    """(x − means) / noise sd. Matrices are features × samples.
+
+    `means` and `sd` are features × column sets, and `cohorts` is each column set's place in the fit.
+    """
+
+    axes: tuple[Axis, Axis]
+    cohorts: list[int]
+    values: Floats
+    signal: Floats
+    observed: Bools
+    means: Floats
+    sd: Floats
+
+    @classmethod
+    def of(cls, samples: Samples, model: Model, *, fitted: bool) -> "Standard":
+        """Standardise the samples that the model was `fitted` to, or new ones."""
+        cells = len(samples.values) * sum(model.widths)
+        dtype = np.float64 if cells <= MOST_DOUBLES else np.float32
+        values, signal = (np.zeros(samples.values.shape, dtype) for _ in range(2))
+        levels = [model.levels(cohort) for cohort in samples.cohorts]
+        for span, cohort, (means, sd) in zip(
+            samples.axes[COLS].spans, samples.cohorts, levels, strict=True
+        ):
+            given = samples.values[:, span]
+            values[:, span] = (given - means[:, None]) / sd[:, None]
+            own = {support: right[:, span] for support, (_, right) in model.modules.items()}
+            if rights := own if fitted else model.scores(given, cohort):
+                lefts = [model.modules[support][0] for support in rights]
+                signal[:, span] = np.vstack(lefts).T @ np.vstack(list(rights.values()))
+        observed = ~np.isnan(values)
+        np.copyto(values, signal, where=~observed)
+        means, sd = (np.transpose(side) for side in zip(*levels, strict=True))
+        return cls(samples.axes, samples.cohorts, values, signal, observed, means, sd)
+
+    @cached_property
+    def col_set(self) -> Ints:
+        """Each sample's column set."""
+        return np.repeat(np.arange(len(self.cohorts)), self.axes[COLS].sizes)
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Features × column sets: the number of observations."""
+        return np.transpose([self.observed[:, s].sum(axis=1) for s in self.axes[COLS].spans])
+
+    @cached_property
+    def overall_means(self) -> Floats:
+        """Each feature's mean over the column sets that observe it."""
+        total = self.counts.sum(axis=1)
+        weighted = np.sum(self.means * self.counts, axis=1) / np.maximum(total, 1)
+        return np.where(total > 0, weighted, self.means[:, 0])
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """Features × column sets: a mean less the mean elsewhere, over the sd; NaN if unknown."""
+        elsewhere = self.counts.sum(axis=1, keepdims=True) - self.counts
+        known = (self.counts > 0) & (elsewhere > 0)
+        stretch = (self.counts + elsewhere) / np.where(known, elsewhere, np.nan)
+        return np.asarray((self.means - self.overall_means[:, None]) * stretch / self.sd)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """The values less the signal, which is zero in the holes."""
+        return self.values - self.signal
