@@ -47,14 +47,20 @@ def in_memory(data):
     tracemalloc.stop()
     seconds += [
         timed(fit.summary, 1)[0],
-        timed(partial(lmf.impute, data, method="ev_bidifac", fit=fit))[0],
+        timed(partial(lmf.impute, data, fit=fit), 1)[0],
     ]
     row("{:,} × {:,}".format(*data.shape), *(f"{s:.3f} s" for s in seconds), f"{peak:.1f} ×")
 
 
 def main():
     header(
-        "Grid", "Arrays", "DataFrames", "AnnData", "Summary", "Filling", "Peak memory of the fit"
+        "Grid",
+        "Arrays",
+        "DataFrames",
+        "AnnData",
+        "Summary",
+        "`impute`, given the fit",
+        "Peak memory of the fit",
     )
     for sizes in (
         ([600, 400], [60, 40]),

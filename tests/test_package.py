@@ -21,13 +21,23 @@ def test_importing_loads_nothing_heavy():
     )
     loaded = set(listed.stdout.split())
     assert "pandas" in loaded
-    assert not loaded & {"anndata", "charset_normalizer", "cupy", "rich", "scipy", "typer"}
+    assert not loaded & {
+        "anndata",
+        "charset_normalizer",
+        "cupy",
+        "rich",
+        "scipy",
+        "sklearn",
+        "typer",
+    }
 
 
-@pytest.mark.parametrize("name", ["ev_bidifac", "impute", "read", "read_samples"])
+@pytest.mark.parametrize(
+    "name", ["ev_bidifac", "holdout", "impute", "pool", "read", "read_samples"]
+)
 def test_data_comes_first_and_options_are_keyword_only(name):
     _, *options = inspect.signature(getattr(lmf, name)).parameters.values()
-    assert all(option.kind is option.KEYWORD_ONLY for option in options)
+    assert all(option.kind >= option.KEYWORD_ONLY for option in options)
 
 
 @pytest.mark.parametrize(

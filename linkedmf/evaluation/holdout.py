@@ -15,7 +15,7 @@ from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.holes import Hider, Kind, classify, without
-from linkedmf.imputation.impute import METHODS, impute
+from linkedmf.imputation.impute import METHODS, Method, impute
 from linkedmf.linalg.arrays import Bools, Floats
 
 logger = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class Holdout(Displayed):
 def holdout(
     data: Any,
     *,
-    methods: Sequence[str] = METHODS,
+    methods: Sequence[Method] = METHODS,
     share: float = 0.05,
     repeats: int = 3,
     level: float = 0.9,
@@ -102,8 +102,8 @@ def holdout(
     ['entry', 'column']
     """
     methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
-    for method in methods or [None]:
-        check_choice("each of methods", method, METHODS)
+    for name in [*methods] or [None]:
+        check_choice("each of methods", name, METHODS)
     check_count("repeats", repeats, 1)
     check_count("seed", seed)
     if not 0 < share <= 0.25 or not 0 < level < 1:

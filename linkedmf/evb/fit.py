@@ -10,12 +10,12 @@ from linkedmf.core.errors import ConvergenceWarning, DataWarning, check_choice, 
 from linkedmf.core.layouts import ModuleSpec, observable, requested_supports
 from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.presence import Support
-from linkedmf.linalg.arrays import Namespace
 from linkedmf.evb.means import Center
 from linkedmf.evb.noise import NoiseKind
 from linkedmf.evb.notes import data_notes, layout_notes
 from linkedmf.evb.solver import solve
 from linkedmf.evb.working import WorkingGrid
+from linkedmf.linalg.arrays import Namespace
 from linkedmf.linalg.blocks import DenseBlock
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from linkedmf.core.model import Model
-from linkedmf.core.projection import Penalty
-from linkedmf.linalg.factors import Factors
 from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
+from linkedmf.core.projection import Penalty
 from linkedmf.evb.means import Center
 from linkedmf.evb.row_set import WorkingRowSet
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace
 from linkedmf.linalg.blocks import BlockOperator
+from linkedmf.linalg.factors import Factors
 from linkedmf.linalg.strips import Strip
 
 

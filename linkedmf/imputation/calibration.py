@@ -77,7 +77,7 @@ def calibrate(
 def predictions(
     predictors: Predictors, query: Standard, cells: Cells, *, stack: bool
 ) -> tuple[Floats, Floats]:
-    """Return (predictors, cells), and the share of each feature's residual that neighbours explain."""
+    """Return (predictors, cells), and the share of each residual that neighbours explain."""
     nothing = np.zeros(len(query.values))
     if not stack:
         return query.signal[cells.at][None], nothing
@@ -105,7 +105,7 @@ def _trials(
     given = Standard.of(Samples.of(inner.data), inner.model, fitted=True)
     predictors, spread = Predictors(given), Spread(given)
     row_sets = given.axes[ROWS].spans
-    linked = given.counts.any(axis=1)[:, None] & given.observed.any(axis=0)
+    linked = np.outer(given.feature_seen, given.sample_seen)
     for cells in cells_by_kind(classify(given.observed, given.axes) * (hidden & linked), row_sets):
         if cells.kind in kinds:
             line = cells.rows, given.col_set[cells.columns]
@@ -160,7 +160,8 @@ def _weights(moments: Floats) -> Floats:
     values, vectors = np.linalg.eigh(moments + 1e-4 * moments[-1, -1] * np.eye(len(moments)))
     root = (vectors * np.sqrt(np.maximum(values, 0))).T
     weights: Floats = nnls(root[:, :-1], root[:, -1], maxiter=100 * len(moments))[0]
-    return weights * (_error(moments, weights) < (1 - LEAST_GAIN) * moments[-1, -1])
+    gains = _error(moments, weights) < (1 - LEAST_GAIN) * moments[-1, -1]
+    return weights if gains else np.zeros_like(weights)
 
 
 def _error(moments: Floats, weights: Floats) -> float:

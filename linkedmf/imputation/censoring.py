@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_ndtr, ndtr
+from scipy.special import expit, log_ndtr, ndtr, ndtri
 
 from linkedmf.linalg.arrays import Bools, Floats, Ints
 
@@ -22,6 +22,17 @@ _NODES = np.linspace(-5, 3, 17)  # for the error of a feature's mean, in standar
 
 
 @dataclass(frozen=True)
+class Guesses:
+    """Predictions for holes, made as if values were missing at random."""
+
+    mean: Floats
+    sd: Floats  # given the feature's own mean
+    feature: Ints
+    mean_sd: Floats  # of each feature's mean
+    lost: Floats  # the share of each feature's values that are holes
+
+
+@dataclass(frozen=True)
 class Limit:
     """A row set's limit of detection: c, w and π."""
 
@@ -30,8 +41,49 @@ class Limit:
     at_random: float
 
     @classmethod
-    def learn(cls, expected: Floats, missing: Bools) -> "Limit":
-        """Fit the chance of a hole to each cell's expected value, by maximum likelihood."""
+    def learn(cls, fitted: Floats, observed: Bools, holes: Bools, guesses: Guesses) -> "Limit":
+        """Estimate the limit from the model's `fitted` values, and the guesses in the `holes`."""
+        used, shifts = observed | holes, np.zeros(len(fitted))
+        for _ in range(ROUNDS):
+            limit = cls._most_likely((fitted + shifts[:, None])[used], holes[used])
+            shifts = limit.correct(guesses)[2]
+        return limit
+
+    def correct(self, guesses: Guesses) -> tuple[Floats, Floats, Floats]:
+        """Condition guesses on being missing. Returns their means and sd, and features' shifts.
+
+        The observed values are the high ones, so a feature's mean is too high as well, and its
+        spread too narrow. All the feature's holes bear on both.
+        """
+        feature, features = guesses.feature, len(guesses.mean_sd)
+        cut = np.maximum(guesses.lost - self.at_random, 1e-9)
+        edge = ndtri(cut)
+        ratio = _density(edge) / (1 - cut)
+        sharpness = min(float(np.mean(guesses.sd**2)) / self.width**2, 1.0)
+        widening = (1 - sharpness * ratio * (ratio - edge)) ** -0.5  # from a truncated normal
+        sd, mean_sd = guesses.sd * widening[feature], guesses.mean_sd * widening
+        width = np.maximum(np.sqrt(self.width**2 + sd**2 - guesses.sd**2), sd)
+
+        logs = np.tile(-(_NODES[:, None] ** 2) / 2, features)
+        for node, row in zip(_NODES, logs, strict=True):
+            z = (self.level - guesses.mean - node * mean_sd[feature]) / width
+            row += np.bincount(feature, np.log(self._chance(z)), features)
+        posterior = np.exp(logs - logs.max(axis=0))
+        posterior /= posterior.sum(axis=0)
+        first, second = np.zeros((2, len(sd)))
+        for node, weights in zip(_NODES, posterior, strict=True):
+            shift = node * mean_sd[feature]
+            z = (self.level - guesses.mean - shift) / width
+            drop = sd**2 / width * (1 - self.at_random) * _density(z) / self._chance(z)
+            first += weights[feature] * (shift - drop)
+            second += weights[feature] * (
+                shift * (shift - 2 * drop) + sd**2 * (1 - drop * z / width)
+            )
+        narrowed = np.sqrt(np.maximum(second - first**2, 0))
+        return guesses.mean + first, narrowed, _NODES @ posterior * mean_sd
+
+    @classmethod
+    def _most_likely(cls, expected: Floats, missing: Bools) -> "Limit":
         center, scale = float(np.median(expected)), float(np.std(expected))
         edges = np.linspace(-4, 4, BINS + 1)
         bins = np.digitize((expected - center) / scale, edges[1:-1])
@@ -46,36 +98,9 @@ class Limit:
 
         start = (np.quantile(expected, missing.mean()) - center) / scale
         theta = minimize(cost, [start, -0.5, -4], bounds=[(-8, 8), (-4, 3), (-12, 4)]).x
-        return cls(center + scale * theta[0], scale * np.exp(theta[1]), float(expit(theta[2])))
-
-    def correct(
-        self, mean: Floats, sd: Floats, feature: Ints, mean_sd: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """Condition predictions on being missing. Returns their means and sd, and features' shifts.
-
-        The observed values are the high ones, so a feature's own mean is too high as well. Its
-        error has the sd `mean_sd`, and all the feature's holes bear on it.
-        """
-        width = np.maximum(self.width, sd)
-        logs = np.tile(-(_NODES[:, None] ** 2) / 2, len(mean_sd))
-        for node, row in zip(_NODES, logs, strict=True):
-            z = (self.level - mean - node * mean_sd[feature]) / width
-            row += np.bincount(feature, np.log(self._chance(z)), len(mean_sd))
-        posterior = np.exp(logs - logs.max(axis=0))
-        posterior /= posterior.sum(axis=0)
-        first, second = np.zeros((2, len(mean)))
-        for node, weights in zip(_NODES, posterior, strict=True):
-            shift = node * mean_sd[feature]
-            z = (self.level - mean - shift) / width
-            hazard = (
-                (1 - self.at_random) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) / self._chance(z)
-            )
-            drop = sd**2 / width * hazard
-            first += weights[feature] * (shift - drop)
-            second += weights[feature] * (
-                shift * (shift - 2 * drop) + sd**2 * (1 - drop * z / width)
-            )
-        return mean + first, np.sqrt(np.maximum(second - first**2, 0)), _NODES @ posterior * mean_sd
+        return cls(
+            float(center + scale * theta[0]), scale * np.exp(theta[1]), float(expit(theta[2]))
+        )
 
     def _chance(self, z: Floats) -> Floats:
         return np.asarray(self.at_random + (1 - self.at_random) * ndtr(z))
@@ -94,13 +119,5 @@ def depends_on_abundance(values: Floats, holes: Bools) -> bool:
     return bool(correlation > max(LEAST_CORRELATION, LEAST_EVIDENCE / np.sqrt(len(means))))
 
 
-def detection_limit(
-    fitted: Floats, observed: Bools, holes: Bools, mean: Floats, sd: Floats, mean_sd: Floats
-) -> Limit:
-    """Estimate the limit from the model's `fitted` values, and the predictions in the `holes`."""
-    used, feature = observed | holes, np.nonzero(holes)[0]
-    shifts = np.zeros(len(fitted))
-    for _ in range(ROUNDS):
-        limit = Limit.learn((fitted + shifts[:, None])[used], holes[used])
-        shifts = limit.correct(mean, sd, feature, mean_sd)[2]
-    return limit
+def _density(z: Floats) -> Floats:
+    return np.asarray(np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))

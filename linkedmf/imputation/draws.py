@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.imputation.holes import Kind
 from linkedmf.imputation.standard import Standard
-from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.arrays import Array, Floats
 
 # The ridge with which what other sets predict is taken out of the templates.
 RIDGE = 0.5
@@ -70,7 +70,7 @@ def _templates(target: Floats, source: Floats) -> Floats:
     return np.asarray(target / np.where(lengths > 0, lengths, 1))
 
 
-def _mix(errors: Floats, lacking: np.ndarray, templates: Floats, rng: np.random.Generator) -> None:
+def _mix(errors: Floats, lacking: Array, templates: Floats, rng: np.random.Generator) -> None:
     usable = templates.any(axis=1)
     mixed = templates[usable] @ rng.standard_normal((templates.shape[1], np.count_nonzero(lacking)))
     errors[np.ix_(usable, lacking)] = mixed

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from hashlib import blake2b
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from linkedmf.core.alignment import check_grouped, members
 from linkedmf.core.errors import InputError
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import ROWS
-from linkedmf.imputation.impute import impute
+from linkedmf.imputation.impute import Method, impute
 from linkedmf.linalg.arrays import Floats
 
 
@@ -46,7 +46,7 @@ class LinkedImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
         self,
         *,
         row_sets: Any = None,
-        method: Literal["stack", "ev_bidifac"] = "stack",
+        method: Method = "stack",
         censoring: bool = True,
         seed: int = 0,
     ) -> None:

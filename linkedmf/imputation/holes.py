@@ -49,7 +49,8 @@ class Hider:
         marks = [np.zeros(size) for size in values.shape]
         for rows in axes[ROWS].spans:
             part = np.nan_to_num(values[rows])
-            part = np.tanh(part / (np.abs(part).mean() or 1.0)) ** 3
+            part /= np.abs(part).mean() or 1.0
+            part /= 1 + np.abs(part)  # not linear, so that centred data does not tie
             marks[ROWS][rows] = part.sum(axis=1)
             marks[COLS] += part.sum(axis=0)
         self.ranks = [np.argsort(np.argsort(side, kind="stable")) for side in marks]
@@ -74,7 +75,7 @@ class Hider:
     def blocks(self, data: LinkedMatrices) -> list[Position]:
         """List the blocks that could be hidden and leave the grid linked, the best stand-in first.
 
-        That is one in a row set that lacks a block, and a small one, which leaves most to learn from.
+        That is one in a row set that lacks a block, and small, so that much is left to learn from.
         """
         rows, cols = data.axes
         given = [

@@ -1,6 +1,6 @@
 """The entry point of imputation."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.imputer import Imputer
 from linkedmf.imputation.result import Imputation
 
-METHODS = ("stack", "ev_bidifac")
+Method: TypeAlias = Literal["stack", "ev_bidifac"]
+METHODS: tuple[Method, ...] = get_args(Method)
 
 
 def impute(
     data: Any,
     *,
-    method: Literal["stack", "ev_bidifac"] = "stack",
+    method: Method = "stack",
     fit: Decomposition | None = None,
     censoring: bool = True,
     device: Literal["cpu", "cuda"] = "cpu",
@@ -58,7 +59,8 @@ def impute(
     check_choice("method", method, METHODS)
     check_choice("censoring", censoring, (True, False))
     check_count("seed", seed)
-    xp, data = device_namespace(device), as_linked(data)
+    device_namespace(device)
+    data = as_linked(data)
     if fit is None:
         fit = ev_bidifac(data, device=device, seed=seed)
     elif not isinstance(fit, Decomposition):
@@ -68,7 +70,9 @@ def impute(
             "The fit is of other data, or of this data in another order. Leave it out or, for new "
             "samples, use impute(fit.data, fit=fit).transform(new)."
         )
-    return Imputation(Imputer(fit, stack=method == "stack", censoring=censoring, xp=xp, seed=seed))
+    return Imputation(
+        Imputer(fit, stack=method == "stack", censoring=censoring, device=device, seed=seed)
+    )
 
 
 def _same(one: LinkedMatrices, other: LinkedMatrices) -> bool:

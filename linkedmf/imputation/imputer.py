@@ -9,16 +9,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.devices import device_namespace
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.samples import Samples
 from linkedmf.evb.notes import FEW_SAMPLES
 from linkedmf.imputation.calibration import Lesson, calibrate, predictions
-from linkedmf.imputation.censoring import Limit, depends_on_abundance, detection_limit
+from linkedmf.imputation.censoring import Guesses, Limit, depends_on_abundance
 from linkedmf.imputation.holes import Kind, classify
 from linkedmf.imputation.predictors import NAMES, Cells, Predictors, cells_by_kind
 from linkedmf.imputation.standard import Standard
 from linkedmf.imputation.uncertainty import Spread
-from linkedmf.linalg.arrays import Bools, Floats, Namespace
+from linkedmf.linalg.arrays import Bools, Floats
 
 logger = logging.getLogger(__name__)
 
@@ -45,16 +46,18 @@ class Imputer:
     """
 
     def __init__(
-        self, fit: Decomposition, *, stack: bool, censoring: bool, xp: Namespace, seed: int
+        self, fit: Decomposition, *, stack: bool, censoring: bool, device: str, seed: int
     ) -> None:
         self.fit, self.stack = fit, stack
-        self._censoring, self._xp, self._seed = censoring and stack, xp, seed
+        self._censoring, self._device, self._seed = censoring and stack, device, seed
         self.limits: dict[int, Limit] = {}
 
     @cached_property
     def calibration(self) -> tuple[dict[Kind, Lesson], pd.DataFrame]:
         """The lessons of the inner hold-out, and its table. It runs when first needed."""
-        return calibrate(self.fit, stack=self.stack, xp=self._xp, seed=self._seed)
+        return calibrate(
+            self.fit, stack=self.stack, xp=device_namespace(self._device), seed=self._seed
+        )
 
     def fill(self, new: Samples | None = None) -> Filled:
         """Fill the fit's own samples, or `new` ones, each of them by itself."""
@@ -99,7 +102,7 @@ class Imputer:
     def _unknown_level(self) -> Floats:
         """The sd of a feature's mean: that of its row set's means if it has no value, else 0."""
         given = self.reference
-        seen, sd = given.counts.any(axis=1), np.zeros(len(given.counts))
+        seen, sd = given.feature_seen, np.zeros(len(given.counts))
         for rows in given.axes[ROWS].spans:
             sd[rows] = ~seen[rows] * given.overall_means[rows][seen[rows]].std()
         return sd
@@ -118,7 +121,7 @@ class Imputer:
         if not (lesson := lessons.get(cells.kind)):
             return query.signal[cells.at], np.sqrt(spread.total[cells.rows] + unmet)
         found, explained = predictions(self._predictors, query, cells, stack=self.stack)
-        linked = spread.counts[cells.rows].any(axis=1) & query.observed.any(axis=0)[cells.columns]
+        linked = self.reference.feature_seen[cells.rows] & query.sample_seen[cells.columns]
         sd = lesson.errors.sd(spread.clues(query, cells, found[0], explained), cells.row_set)
         variance = np.where(linked, sd**2, spread.total[cells.rows]) + unmet
         return linked * (lesson.weights[cells.row_set] @ found), np.sqrt(variance)
@@ -126,10 +129,7 @@ class Imputer:
     def _lower(self, filled: Filled, row_set: int, *, learn: bool) -> None:
         """Allow for a limit of detection in a row set's scattered holes."""
         query, rows = filled.standard, filled.samples.axes[ROWS].spans[row_set]
-        kinds, spread = filled.kinds[rows], self._spread
-        # In a few replicates, a low feature is often missing from all of them.
-        few = np.array(query.axes[COLS].sizes)[query.col_set] < FEW_SAMPLES
-        holes = (kinds == Kind.ENTRY) | ((kinds == Kind.ROW) & few)
+        holes, spread = self._scattered(query, rows), self._spread
         if not (
             depends_on_abundance(filled.samples.values[rows], holes)
             if learn
@@ -143,16 +143,24 @@ class Imputer:
         sd = np.sqrt(
             np.maximum(whole**2 - mean_sd[feature] ** 2, np.minimum(whole, noise[feature]) ** 2 / 2)
         )
+        lost = 1 - (counts + 1) / (counts + 1 + self._scattered(self.reference, rows).sum(axis=1))
         if learn:
-            fitted = (
-                query.means[rows][:, query.col_set]
-                + query.sd[rows][:, query.col_set] * query.signal[rows]
-            )
-            self.limits[row_set] = detection_limit(fitted, kinds == 0, holes, mean, sd, mean_sd)
+            guesses = Guesses(mean, sd, feature, mean_sd, lost)
+            means, scale = (each[rows][:, query.col_set] for each in (query.means, query.sd))
+            fitted = means + scale * query.signal[rows]
+            self.limits[row_set] = Limit.learn(fitted, query.observed[rows], holes, guesses)
         else:  # each new sample stands alone, so each hole has its feature's mean to itself
-            feature, mean_sd = np.arange(len(mean)), mean_sd[feature]
-        lowered, narrowed, _ = self.limits[row_set].correct(mean, sd, feature, mean_sd)
+            guesses = Guesses(mean, sd, np.arange(len(mean)), mean_sd[feature], lost[feature])
+        lowered, narrowed, _ = self.limits[row_set].correct(guesses)
         filled.values[rows][holes], filled.sd[rows][holes] = lowered, narrowed
+
+    def _scattered(self, samples: Standard, rows: slice) -> Bools:
+        """Mark the holes of a row set that a limit of detection can have caused."""
+        axes, new = samples.axes, samples is not self.reference
+        kinds = classify(samples.observed, axes, by_sample=new)[rows]
+        # In a few replicates, a low feature is often missing from all of them.
+        few = np.array(axes[COLS].sizes)[samples.col_set] < FEW_SAMPLES
+        return np.asarray((kinds == Kind.ENTRY) | ((kinds == Kind.ROW) & few))
 
 
 def weights_table(imputer: Imputer) -> pd.DataFrame:

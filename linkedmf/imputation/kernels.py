@@ -11,7 +11,7 @@ import numpy as np
 from linkedmf.linalg.arrays import Floats
 
 # A radial kernel is a square matrix on the training lines, so it takes at most so many.
-MOST_LINES = 1500
+MOST_LINES = 1200
 # New lines meet the training lines so many at a time.
 LINES_AT_ONCE = 4096
 
@@ -22,7 +22,7 @@ def linear(source: Floats, target: Floats, new: Floats, ridges: Sequence[float])
     primal = source.shape[0] < source.shape[1]
     gram = source @ source.T if primal else source.T @ source
     before, after = (target @ source.T, new) if primal else (target, source.T @ new)
-    return [before @ _ridge_solve(gram, ridge * scale, after) for ridge in ridges]
+    return [_through(before, gram, ridge * scale, after) for ridge in ridges]
 
 
 def radial(source: Floats, target: Floats, new: Floats, sharpness: float, ridge: float) -> Floats:
@@ -40,11 +40,11 @@ def radial(source: Floats, target: Floats, new: Floats, sharpness: float, ridge:
         return np.asarray(centered * root[:, None] * other_root)
 
     gram = kernel(inner, root)
-    weights = _ridge_solve(gram, ridge * float(np.trace(gram)) / len(gram) or 1.0, target.T).T
-    pieces = (
-        _directions(new[:, at : at + LINES_AT_ONCE]) for at in range(0, new.shape[1], LINES_AT_ONCE)
-    )
-    return np.hstack([weights @ kernel(np.exp(sharpness * (unit.T @ u - 1)), r) for u, r in pieces])
+    starts = range(0, new.shape[1], LINES_AT_ONCE)
+    pieces = (_directions(new[:, at : at + LINES_AT_ONCE]) for at in starts)
+    kernels = (kernel(np.exp(sharpness * (unit.T @ lines - 1)), roots) for lines, roots in pieces)
+    ridge = ridge * float(np.trace(gram)) / len(gram) or 1.0
+    return np.hstack([_through(target, gram, ridge, piece) for piece in kernels])
 
 
 def _directions(lines: Floats) -> tuple[Floats, Floats]:
@@ -53,6 +53,9 @@ def _directions(lines: Floats) -> tuple[Floats, Floats]:
     return lines / np.where(lengths > 0, lengths, 1), np.sqrt(lengths)
 
 
-def _ridge_solve(gram: Floats, ridge: float, right: Floats) -> Floats:
+def _through(before: Floats, gram: Floats, ridge: float, after: Floats) -> Floats:
+    """Return before @ (gram + ridge)⁻¹ @ after, solving for the thinner of the two."""
     system = gram + abs(ridge) * np.eye(len(gram), dtype=gram.dtype)
-    return np.asarray(np.linalg.solve(system, right))
+    if len(before) < after.shape[1]:
+        return np.asarray(np.linalg.solve(system, before.T).T @ after)
+    return np.asarray(before @ np.linalg.solve(system, after))

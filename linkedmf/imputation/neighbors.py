@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Floats, Ints
+from linkedmf.linalg.arrays import Array, Floats, Ints
 
 # The search costs features × candidates × samples, so both of the last are capped.
 MOST_CANDIDATES = 8192  # in each row set
@@ -43,8 +43,10 @@ class Search:
         self._lengths = np.linalg.norm(values, axis=1)
         self._unit = values / np.where(self._lengths > 0, self._lengths, 1)[:, None]
         # Orders come from the data, so that a shuffle changes nothing.
-        samples = np.argsort(np.sum(values**3, axis=0))[:: -(-values.shape[1] // MOST_SAMPLES)]
-        probe = self._unit[:, samples].astype(np.float32)
+        samples = np.argsort(np.einsum("ij,ij,ij->j", values, values, values))[
+            :: -(-values.shape[1] // MOST_SAMPLES)
+        ]
+        probe: Array = self._unit[:, samples].astype(np.float32)
         found = [self._closest(probe, rows) for rows in row_sets]
         self._positions, self._closeness = (
             np.stack(each, axis=1) for each in zip(*found, strict=True)
@@ -77,12 +79,11 @@ class Search:
         weights *= lengths[:, None] / np.where(lengths > 0, lengths, 1)[positions]
         return Neighbors(positions, weights.astype(self._unit.dtype), explained)
 
-    def _closest(self, probe: Floats, rows: slice) -> tuple[Ints, Floats]:
+    def _closest(self, probe: Array, rows: slice) -> tuple[Ints, Floats]:
         order = rows.start + np.argsort(-self._lengths[rows])[:MOST_CANDIDATES]
         depth = -(-len(order) // GROUPS)
-        dealt = np.full(depth * GROUPS, -1)
-        dealt[: len(order)] = order
-        dealt = dealt.reshape(depth, GROUPS).T.copy()
+        padded = np.pad(order, (0, depth * GROUPS - len(order)), constant_values=-1)
+        dealt = padded.reshape(depth, GROUPS).T.copy()
         candidates = (probe[dealt.ravel()] * (dealt.ravel() >= 0)[:, None]).T
         place = np.full(len(probe), -1)
         place[dealt[dealt >= 0]] = np.flatnonzero(dealt >= 0)

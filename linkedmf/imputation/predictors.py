@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.presence import ROWS
 from linkedmf.imputation import kernels
 from linkedmf.imputation.holes import Kind
 from linkedmf.imputation.neighbors import Neighbors, Search
@@ -197,10 +197,10 @@ class Predictors:
         return np.asarray(shift * given.sd.mean(axis=1)[cells.rows] / given.sd[cells.rows, cohort])
 
     def _partners(self, row_set: int) -> tuple[Bools, Bools]:
-        """Mark the features of the other row sets, and the samples that have both those and this."""
+        """Mark the other row sets' features, and the samples that have both those and this."""
         others = ~self.reference.axes[ROWS].within([row_set])
         observed = self.reference.observed
-        return others, observed[others].any(axis=0) & observed[~others].any(axis=0)
+        return others, (observed[others].sum(axis=0) > 0) & observed[~others].any(axis=0)
 
 
 def _from_lines(source: Floats, target: Floats, new: Floats, scale: float) -> Floats:
@@ -219,12 +219,10 @@ def _mean_clues(given: Standard, span: slice, j: int) -> Floats:
     means, sd = given.means[span], given.sd[span, j]
     elsewhere = np.sum(means * counts, axis=1) / np.maximum(counts.sum(axis=1), 1)
     gaps = (counts > 0).T * (means.T - elsewhere) / sd
-    clues = np.vstack([gaps, (elsewhere - np.median(elsewhere)) / sd, 1 / sd])
-    # Each of these few weighs as much as all the samples together, so the ridge spares it.
+    clues = np.vstack([gaps, (elsewhere - np.median(elsewhere)) / sd, np.median(sd) / sd])
+    # Each of these few weighs as much as many samples, so that the ridge spares it. One that is
+    # nearly zero, as in data that was centred before, is left out.
     sizes = np.sqrt(np.mean(clues**2, axis=1, keepdims=True))
     return np.asarray(
-        clues
-        / np.where(sizes > 1e-3 * sizes[-1] * np.median(sd), sizes, np.inf)
-        * np.sqrt(len(given.col_set))
-        / 2
+        clues / np.where(sizes > 1e-3, sizes, np.inf) * np.sqrt(len(given.col_set)) / 2
     )

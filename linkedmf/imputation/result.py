@@ -108,10 +108,12 @@ class Imputation(Displayed):
     def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
         filled, rows = self._filled, self._filled.samples.axes[ROWS]
         method = "the stack" if self._imputer.stack else self.fit.method
-        title = f"Imputation: {counted(np.count_nonzero(filled.kinds), 'value')} filled by {method}"
+        title = f"Imputation: {counted(int(np.count_nonzero(filled.kinds)), 'value')} filled by {method}"
         if not filled.kinds.any():
             return title, pd.DataFrame(), ()
-        measured = {(row.kind, row.row_set): row for row in self.validation.itertuples()}
+        measured: dict[Any, Any] = {
+            (row.kind, row.row_set): row for row in self.validation.itertuples()
+        }
         table = []
         for name, span in zip(rows.names, rows.spans, strict=True):
             for kind in Kind:

@@ -19,7 +19,7 @@ MOST_DOUBLES = 10**5
 class Standard:
     """(x − means) / noise sd. Matrices are features × samples.
 
-    `means` and `sd` are features × column sets, and `cohorts` is each column set's place in the fit.
+    `means` and `sd` are features × column sets. `cohorts` is each column set's place in the fit.
     """
 
     axes: tuple[Axis, Axis]
@@ -60,6 +60,16 @@ class Standard:
     def counts(self) -> Ints:
         """Features × column sets: the number of observations."""
         return np.transpose([self.observed[:, s].sum(axis=1) for s in self.axes[COLS].spans])
+
+    @cached_property
+    def feature_seen(self) -> Bools:
+        """Whether each feature has an observation."""
+        return np.asarray(self.observed.any(axis=1))
+
+    @cached_property
+    def sample_seen(self) -> Bools:
+        """Whether each sample has an observation."""
+        return np.asarray(self.observed.any(axis=0))
 
     @cached_property
     def overall_means(self) -> Floats:

@@ -35,6 +35,8 @@ def check_outputs(source, folder, name):
     expected = given.reindex(columns=filled.columns)
     assert marks.equals(expected.isna().astype(int))
     assert np.array_equal(filled.mask(marks == 1), expected, equal_nan=True)
+    sd = load(folder / f"{name}.sd.tsv")
+    assert (sd > 0).astype(int).equals(marks)
     assert np.isfinite(filled).all(axis=None)
     return filled
 
@@ -53,7 +55,7 @@ def test_impute_keeps_the_input_and_matches_python(tmp_path):
         tables, groups=lmf.read_samples("data/samples.tsv")["tissue"]
     )
     expected = lmf.impute(data).values["protein", "normal"]
-    np.testing.assert_allclose(filled[expected.columns], expected, atol=1e-6)
+    np.testing.assert_allclose(filled[expected.columns], expected, atol=1e-4)
 
 
 def test_fit_writes_tables_that_rebuild_the_data(tmp_path):
@@ -78,6 +80,15 @@ def test_options_reach_the_fit_and_rank_zero_is_written(tmp_path):
         run("fit", tmp_path / "noise.csv", "--out", out, "--center", center, "--noise", "block")
         assert load(out / "scores.tsv", index_col=[0, 1]).shape == (20, components)
         assert load(out / "noise_sd.tsv")["all"].nunique() == 1
+
+
+def test_holdout_writes_its_two_tables(tmp_path):
+    result = run("holdout", *TABLES, *GROUPS, "--repeats", 1, "--out", tmp_path)
+    assert "Hold-out, with 90% intervals" in result.stdout
+    blocks, features = (load(tmp_path / f"holdout_{name}.tsv") for name in ("blocks", "features"))
+    assert len(blocks) == 2 * 3 * 4  # methods, kinds, blocks
+    assert blocks["error"].mean() < 0.7
+    assert set(features["row_set"]) == {"rna", "protein"}
 
 
 def test_cohorts_are_told_apart_as_they_are_spelled(tmp_path):

@@ -95,7 +95,10 @@ def test_any_small_grid_gives_finite_values_or_a_clear_error(
         assert missing
         return
     fit = lmf.ev_bidifac(data, **options)
-    filled = lmf.impute(data, method="ev_bidifac", fit=fit).values.to_numpy()
+    result = lmf.impute(data, fit=fit)
+    filled = result.values.to_numpy()
+    assert all(np.isfinite(g.to_numpy()).all() for g in (*result.interval(), *result.draw(1)))
+    assert repr(result).startswith("Imputation")
     assert np.abs(filled).max() <= 10 * max(np.nanmax(np.abs(whole)), 1)
     assert np.array_equal(filled[~np.isnan(whole)], whole[~np.isnan(whole)])
     assert np.array_equal(whole, before, equal_nan=True)
