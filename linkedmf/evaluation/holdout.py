@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.core.display import Displayed
-from linkedmf.core.errors import DataWarning, InputError, check_choice, check_count
+from linkedmf.core.errors import DataWarning, InputError, check_count, listing
 from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.evb.fit import ev_bidifac
@@ -101,9 +101,8 @@ def holdout(
     >>> result.blocks["kind"].unique().tolist()
     ['entry', 'column']
     """
-    methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
-    for name in [*methods] or [None]:
-        check_choice("each of methods", name, METHODS)
+    if isinstance(methods, str) or not methods or not set(methods) <= set(METHODS):
+        raise InputError(f"methods must be a list from {listing(METHODS)}; got {methods!r}.")
     check_count("repeats", repeats, 1)
     check_count("seed", seed)
     if not 0 < share <= 0.25 or not 0 < level < 1:
@@ -120,7 +119,7 @@ def holdout(
             fit = ev_bidifac(without(data, hidden), device=device, seed=seed, **options)
         cells = _cells(fit.data, truth, hidden)
         at, actual = (cells["row"], cells["column"]), cells.pop("actual")
-        for method in methods:
+        for method in dict.fromkeys(methods):
             # The hidden values were all observed, so no limit of detection applies to them.
             filled = impute(
                 fit.data, method=method, fit=fit, censoring=False, device=device, seed=seed + number

@@ -108,7 +108,8 @@ class Imputation(Displayed):
     def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
         filled, rows = self._filled, self._filled.samples.axes[ROWS]
         method = "the stack" if self._imputer.stack else self.fit.method
-        title = f"Imputation: {counted(int(np.count_nonzero(filled.kinds)), 'value')} filled by {method}"
+        total = int(np.count_nonzero(filled.kinds))
+        title = f"Imputation: {counted(total, 'value')} filled by {method}"
         if not filled.kinds.any():
             return title, pd.DataFrame(), ()
         measured: dict[Any, Any] = {
