@@ -7,7 +7,7 @@ import numpy as np
 
 from linkedmf.core.presence import Support
 from linkedmf.core.projection import Penalty, project
-from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.arrays import Bools, Floats, Ints
 from linkedmf.linalg.factors import Factors
 
 
@@ -43,8 +43,7 @@ class Model:
 
     def scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
         """Return the right factors of samples of a column set, for the modules that cover it."""
-        every = len(self.widths)
-        supports = [s for s in self.modules if cohort in s.cols or len(s.cols) == every]
+        supports = self._covering(cohort)
         row_set = np.repeat(np.arange(len(self.means)), [each.shape[1] for each in self.means])
         loadings = [self.modules[support][0] for support in supports]
         penalties = [
@@ -55,6 +54,22 @@ class Model:
         covered = [np.isin(row_set, support.rows) for support in supports]
         found = project((values - means[:, None]) / sd[:, None], loadings, covered, penalties)
         return dict(zip(supports, found, strict=True))
+
+    def signal_variance(self, observed: Bools, cohort: int, features: Ints) -> Floats:
+        """Return the posterior variance of a sample's signal in some features, in noise units."""
+        loadings = [np.zeros((0, len(observed)))]
+        for support in self._covering(cohort):
+            left, right = self.modules[support]
+            samples = sum(self.widths[j] for j in support.cols)
+            loadings.append(left * np.sqrt(np.vecdot(right, right) / samples)[:, None])
+        whole = np.vstack(loadings)
+        precision = np.eye(len(whole)) + whole[:, observed] @ whole[:, observed].T
+        return np.asarray(
+            np.sum(whole[:, features] * np.linalg.solve(precision, whole[:, features]), axis=0)
+        )
+
+    def _covering(self, cohort: int) -> list[Support]:
+        return [s for s in self.modules if cohort in s.cols or len(s.cols) == len(self.widths)]
 
     def _in_cohort(self, row_sets: Sequence[Floats], cohort: int) -> Floats:
         whole = np.hstack(row_sets)

@@ -15,7 +15,7 @@ from linkedmf.core.errors import DataWarning, InputError, listing, quote
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.tables import Table
-from linkedmf.linalg.arrays import Floats, Ints
+from linkedmf.linalg.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,17 @@ class Samples:
     axes: tuple[Axis, Axis]
     values: Floats  # features × samples, with NaN for holes
     cohorts: list[int]
+    listed: Bools  # the cells that were in a table, with a value or without
 
     @classmethod
     def of(cls, data: LinkedMatrices) -> "Samples":
         """Return a grid's own samples."""
-        return cls(data.axes, data.to_numpy(), list(range(len(data.col_sets))))
+        return cls(
+            data.axes,
+            data.to_numpy(),
+            list(range(len(data.col_sets))),
+            np.broadcast_to(True, data.shape),
+        )
 
     @classmethod
     def aligned(cls, new: Any, col_set: Hashable | None, axes: tuple[Axis, Axis]) -> "Samples":
@@ -54,22 +60,23 @@ class Samples:
         cols = Axis(COLS, tuple(names) if col_set is None else (col_set,), tuple(labels))
 
         values = np.full((sum(rows.sizes), sum(cols.sizes)), np.nan)
+        listed = np.zeros(values.shape, bool)
         for (row_set, name), table in tables.items():
             j, features = names.index(name), _features(table, row_set, rows)
             columns = cols.spans[j].start + labels[j].get_indexer(table.labels[COLS])
-            values[np.ix_(features[features >= 0], columns)] = table.values[features >= 0]
+            at = np.ix_(features[features >= 0], columns)
+            values[at], listed[at] = table.values[features >= 0], True
         if unseen := [name for name in cols.names if name not in known.names]:
             warnings.warn(
                 f"The fit has no column set {listing(unseen)}, so these samples get the overall "
-                f"means and the modules that {listing(known.names)} all share. To use one of "
-                "those, name it in col_set.",
+                f"means and the modules that {listing(known.names)} all share. Error bars can "
+                "only guess how far a new cohort differs. To use a known one, name it in col_set.",
                 DataWarning,
                 stacklevel=3,
             )
         order = [*known.names, *unseen]
-        return cls(
-            (rows, cols), values, [min(order.index(n), len(known.names)) for n in cols.names]
-        )
+        cohorts = [min(order.index(name), len(known.names)) for name in cols.names]
+        return cls((rows, cols), values, cohorts, listed)
 
     def grid(self, whole: Any) -> LinkedMatrices:
         """Label an array of the same shape as `values`, without copying it."""

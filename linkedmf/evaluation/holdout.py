@@ -41,6 +41,7 @@ class Holdout(Displayed):
     features
         By `method`, `kind` (entry or column), `row_set` and `feature`: `cells`, `error`, and
         whether the feature is `predictable`: better than its mean, at the one-sided 5% level.
+        That is NA with under five cells.
     level
         The level of the intervals.
     """
@@ -52,10 +53,13 @@ class Holdout(Displayed):
     def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
         keys = ["kind", "row_set", "method"]
         table = self.blocks.groupby(keys, sort=False)[["error", "coverage"]].mean()
-        table["predictable features"] = self.features.groupby(keys)["predictable"].mean()
+        table["predictable features"] = (
+            self.features.groupby(keys)["predictable"].mean().astype(float)
+        )
         shown = table.map("{:.0%}".format, na_action="ignore").fillna("")
         shown["error"] = table["error"].map("{:.3f}".format)
-        note = "Errors are squared, and filling in the means scores 1. Blocks are averaged."
+        note = "Errors are squared, and filling in the means scores 1. Blocks are averaged. "
+        note += f"Features are judged if {FEWEST_CELLS} or more of their cells were hidden."
         return f"Hold-out, with {self.level:.0%} intervals", shown, [note]
 
 
@@ -188,7 +192,9 @@ def _by_feature(table: pd.DataFrame, data: LinkedMatrices) -> pd.DataFrame:
         {
             "cells": count,
             "error": groups["squared"].sum() / groups["baseline"].sum(),
-            "predictable": (count >= FEWEST_CELLS) & (gain.mean() > EVIDENCE * gain.sem()),
+            "predictable": (gain.mean() > EVIDENCE * gain.sem())
+            .astype("boolean")
+            .where(count >= FEWEST_CELLS),
         }
     ).reset_index()
     found["feature"] = data.axes[ROWS].index.get_level_values("feature")[found["row"]]

@@ -119,7 +119,7 @@ class _Solver:
         """Return the fit as it stands, with the ridge that its scores solve."""
         candidates, (signal, weights) = self._candidates, self._lift(soft=False)
         modules, penalties = signal.modules(), {}
-        relieved = candidates.long == ROWS and candidates.evb.relief is not None
+        relieved = candidates.long == ROWS and not self._noise.published
         for k in np.unique(signal.owner):
             support, (m, n) = candidates.supports[k], candidates.sizes[:, k]
             left = modules[support][ROWS]

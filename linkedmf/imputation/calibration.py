@@ -13,11 +13,12 @@ from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.presence import COLS, ROWS, Support
 from linkedmf.core.samples import Samples
 from linkedmf.evb.fit import decompose
+from linkedmf.imputation.error_model import ErrorModel
 from linkedmf.imputation.holes import Hider, Kind, classify, without
 from linkedmf.imputation.predictors import NAMES, Cells, Predictors, cells_by_kind
 from linkedmf.imputation.standard import Standard
-from linkedmf.imputation.uncertainty import ErrorModel, Spread
-from linkedmf.linalg.arrays import Bools, Floats, Namespace
+from linkedmf.imputation.uncertainty import Spread
+from linkedmf.linalg.arrays import Bools, Floats, Ints, Namespace
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class _Trial:
     predictions: Floats
     truth: Floats
     importance: Floats
-    line: np.ndarray  # which (feature, column set) each cell is in
+    line: Ints  # which (feature, column set) each cell is in
     clues: Floats
 
 
@@ -77,11 +78,14 @@ def calibrate(
 def predictions(
     predictors: Predictors, query: Standard, cells: Cells, *, stack: bool
 ) -> tuple[Floats, Floats]:
-    """Return (predictors, cells), and the share of each residual that neighbours explain."""
-    nothing = np.zeros(len(query.values))
+    """Return (predictors, cells), and the (2, cells) shares that observed neighbours explain."""
+    explained = np.zeros((2, len(cells.rows)))
     if not stack:
-        return query.signal[cells.at][None], nothing
-    explained = nothing if cells.kind == Kind.ROW else predictors.neighbors(cells.kind)[0].explained
+        return query.signal[cells.at][None], explained
+    if cells.kind != Kind.ROW:
+        explained[:] = [
+            each.explained(query.observed, *cells.at) for each in predictors.neighbors(cells.kind)
+        ]
     return predictors.predict(query, cells), explained
 
 

@@ -4,7 +4,7 @@ A value x goes missing with chance π + (1 − π) Φ((c − x)/τ): at random, 
 detection. Given a prediction N(μ, s²) that is π + (1 − π) Φ((c − μ)/w), where w² = s² + τ².
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -34,11 +34,12 @@ class Guesses:
 
 @dataclass(frozen=True)
 class Limit:
-    """A row set's limit of detection: c, w and π."""
+    """A row set's limit of detection: c, w and π, and the typical s²/w²."""
 
     level: float
     width: float
     at_random: float
+    sharpness: float = 0.0
 
     @classmethod
     def learn(cls, fitted: Floats, observed: Bools, holes: Bools, guesses: Guesses) -> "Limit":
@@ -46,6 +47,7 @@ class Limit:
         used, shifts = observed | holes, np.zeros(len(fitted))
         for _ in range(ROUNDS):
             limit = cls._most_likely((fitted + shifts[:, None])[used], holes[used])
+            limit = replace(limit, sharpness=min(float(np.mean(guesses.sd**2)) / limit.width**2, 1))
             shifts = limit.correct(guesses)[2]
         return limit
 
@@ -59,8 +61,7 @@ class Limit:
         cut = np.maximum(guesses.lost - self.at_random, 1e-9)
         edge = ndtri(cut)
         ratio = _density(edge) / (1 - cut)
-        sharpness = min(float(np.mean(guesses.sd**2)) / self.width**2, 1.0)
-        widening = (1 - sharpness * ratio * (ratio - edge)) ** -0.5  # from a truncated normal
+        widening = (1 - self.sharpness * ratio * (ratio - edge)) ** -0.5  # from a truncated normal
         sd, mean_sd = guesses.sd * widening[feature], guesses.mean_sd * widening
         width = np.maximum(np.sqrt(self.width**2 + sd**2 - guesses.sd**2), sd)
 

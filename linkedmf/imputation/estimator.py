@@ -24,7 +24,8 @@ class LinkedImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
     Parameters
     ----------
     row_sets
-        Each feature's platform, in the order of the columns. By default there is one.
+        Each feature's platform: a Series by feature, or a list in the order of the columns. By
+        default there is one.
     method, censoring, seed
         As in `impute`.
 
@@ -56,6 +57,8 @@ class LinkedImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
         """Learn from the training samples. `y` is not used."""
         values = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         sets = [UNNAMED] * values.shape[1] if self.row_sets is None else self.row_sets
+        if isinstance(sets, pd.Series) and hasattr(self, "feature_names_in_"):
+            sets = sets.reindex(self.feature_names_in_)
         if np.shape(sets) != values.shape[1:]:
             raise InputError(
                 f"row_sets needs one name for each of the {values.shape[1]:,} features; "

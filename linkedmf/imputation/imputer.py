@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
-from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.presence import ROWS
 from linkedmf.core.samples import Samples
-from linkedmf.evb.notes import FEW_SAMPLES
 from linkedmf.imputation.calibration import Lesson, calibrate, predictions
-from linkedmf.imputation.censoring import Guesses, Limit, depends_on_abundance
+from linkedmf.imputation.detection import Detection
 from linkedmf.imputation.holes import Kind, classify
 from linkedmf.imputation.predictors import NAMES, Cells, Predictors, cells_by_kind
 from linkedmf.imputation.standard import Standard
@@ -22,6 +21,9 @@ from linkedmf.imputation.uncertainty import Spread
 from linkedmf.linalg.arrays import Bools, Floats
 
 logger = logging.getLogger(__name__)
+
+# Of a feature that never varied, as a share of typical noise: next to none, yet it marks a hole.
+CONSTANT_SD = 1e-6
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Imputer:
 
     Attributes
     ----------
-    limits
-        The limit of detection of each row set that has one, known once its own holes are filled.
+    detection
+        The limits of detection, known once the fit's own holes are filled.
     """
 
     def __init__(
@@ -50,7 +52,7 @@ class Imputer:
     ) -> None:
         self.fit, self.stack = fit, stack
         self._censoring, self._device, self._seed = censoring and stack, device, seed
-        self.limits: dict[int, Limit] = {}
+        self.detection = Detection()
 
     @cached_property
     def calibration(self) -> tuple[dict[Kind, Lesson], pd.DataFrame]:
@@ -75,15 +77,17 @@ class Imputer:
                 cells.kind.name.lower(),
             )
             predicted, spread = self._predict(query, cells, lessons)
+            spread = np.where(self._spread.constant[cells.rows], CONSTANT_SD, spread)
             line = cells.rows, query.col_set[cells.columns]
             values[cells.at] = query.means[line] + query.sd[line] * predicted
-            sd[cells.at] = np.hypot(query.sd[line] * spread, self._unknown_level[cells.rows])
+            sd[cells.at] = np.hypot(query.sd[line] * spread, self._spread.level_sd[cells.rows])
             only_mean[cells.at] = predicted == 0
         self._predictors.forget()
-        filled = Filled(samples, query, values, sd, kinds, only_mean)
-        for position in range(len(samples.axes[ROWS].names)) if self._censoring else ():
-            self._lower(filled, position, learn=new is None)
-        return filled
+        if new is not None:
+            self.detection.apply(new, values, sd)
+        elif self._censoring:
+            self.detection.learn(samples, given, self._spread, values, sd)
+        return Filled(samples, query, values, sd, kinds, only_mean)
 
     @cached_property
     def reference(self) -> Standard:
@@ -97,15 +101,6 @@ class Imputer:
     @cached_property
     def _spread(self) -> Spread:
         return Spread(self.reference)
-
-    @cached_property
-    def _unknown_level(self) -> Floats:
-        """The sd of a feature's mean: that of its row set's means if it has no value, else 0."""
-        given = self.reference
-        seen, sd = given.feature_seen, np.zeros(len(given.counts))
-        for rows in given.axes[ROWS].spans:
-            sd[rows] = ~seen[rows] * given.overall_means[rows][seen[rows]].std()
-        return sd
 
     def _predict(
         self, query: Standard, cells: Cells, lessons: dict[Kind, Lesson]
@@ -123,44 +118,9 @@ class Imputer:
         found, explained = predictions(self._predictors, query, cells, stack=self.stack)
         linked = self.reference.feature_seen[cells.rows] & query.sample_seen[cells.columns]
         sd = lesson.errors.sd(spread.clues(query, cells, found[0], explained), cells.row_set)
-        variance = np.where(linked, sd**2, spread.total[cells.rows]) + unmet
+        variance = np.maximum(sd**2, spread.least_variance(self.fit.model, query, cells))
+        variance = np.where(linked, variance, spread.total[cells.rows]) + unmet
         return linked * (lesson.weights[cells.row_set] @ found), np.sqrt(variance)
-
-    def _lower(self, filled: Filled, row_set: int, *, learn: bool) -> None:
-        """Allow for a limit of detection in a row set's scattered holes."""
-        query, rows = filled.standard, filled.samples.axes[ROWS].spans[row_set]
-        holes, spread = self._scattered(query, rows), self._spread
-        if not (
-            depends_on_abundance(filled.samples.values[rows], holes)
-            if learn
-            else row_set in self.limits
-        ):
-            return
-        feature, counts = np.nonzero(holes)[0], spread.counts[rows].sum(axis=1)
-        noise = np.sqrt(spread.total[rows]) * query.sd[rows].mean(axis=1)
-        mean_sd = np.hypot(noise / np.sqrt(np.maximum(counts, 1)), self._unknown_level[rows])
-        mean, whole = filled.values[rows][holes], filled.sd[rows][holes]
-        sd = np.sqrt(
-            np.maximum(whole**2 - mean_sd[feature] ** 2, np.minimum(whole, noise[feature]) ** 2 / 2)
-        )
-        lost = 1 - (counts + 1) / (counts + 1 + self._scattered(self.reference, rows).sum(axis=1))
-        if learn:
-            guesses = Guesses(mean, sd, feature, mean_sd, lost)
-            means, scale = (each[rows][:, query.col_set] for each in (query.means, query.sd))
-            fitted = means + scale * query.signal[rows]
-            self.limits[row_set] = Limit.learn(fitted, query.observed[rows], holes, guesses)
-        else:  # each new sample stands alone, so each hole has its feature's mean to itself
-            guesses = Guesses(mean, sd, np.arange(len(mean)), mean_sd[feature], lost[feature])
-        lowered, narrowed, _ = self.limits[row_set].correct(guesses)
-        filled.values[rows][holes], filled.sd[rows][holes] = lowered, narrowed
-
-    def _scattered(self, samples: Standard, rows: slice) -> Bools:
-        """Mark the holes of a row set that a limit of detection can have caused."""
-        axes, new = samples.axes, samples is not self.reference
-        kinds = classify(samples.observed, axes, by_sample=new)[rows]
-        # In a few replicates, a low feature is often missing from all of them.
-        few = np.array(axes[COLS].sizes)[samples.col_set] < FEW_SAMPLES
-        return np.asarray((kinds == Kind.ENTRY) | ((kinds == Kind.ROW) & few))
 
 
 def weights_table(imputer: Imputer) -> pd.DataFrame:

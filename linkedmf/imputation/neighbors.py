@@ -5,11 +5,11 @@ structure holds.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Array, Floats, Ints
+from linkedmf.linalg.arrays import Array, Bools, Floats, Ints
 
 # The search costs features × candidates × samples, so both of the last are capped.
 MOST_CANDIDATES = 8192  # in each row set
@@ -25,14 +25,18 @@ class Neighbors:
 
     positions: Ints
     coefficients: Floats
-    explained: Floats  # the share of each feature's sum of squares
+    shares: Floats  # of the feature's sum of squares that each explains
 
-    def predict(self, values: Floats, rows: Ints, columns: Ints) -> Floats:
+    def predict(self, values: Array, rows: Ints, columns: Ints) -> Floats:
         """Predict some cells from the neighbours' values in the same samples."""
-        total = np.zeros(len(rows), values.dtype)
+        total = np.zeros(len(rows), self.coefficients.dtype)
         for positions, coefficients in zip(self.positions.T, self.coefficients.T, strict=True):
             total += coefficients[rows] * values[positions[rows], columns]
         return total
+
+    def explained(self, observed: Bools, rows: Ints, columns: Ints) -> Floats:
+        """Return the share that is explained in some cells, by the neighbours observed there."""
+        return replace(self, coefficients=self.shares).predict(observed, rows, columns)
 
 
 class Search:
@@ -66,7 +70,7 @@ class Search:
         positions = np.take_along_axis(self._positions.reshape(features, -1), best, axis=1)
         usable = np.take_along_axis(closeness, best, axis=1) > 0
         chance = caution**2 * 2 * np.log(features) / samples
-        weights, explained = np.zeros(positions.shape), np.zeros(features)
+        weights, shares = np.zeros((2, *positions.shape))
         step = max(1, CELLS_AT_ONCE // (count * samples))
         for rows in (slice(at, at + step) for at in range(0, features, step)):
             others = self._unit[positions[rows]] * usable[rows, :, None]
@@ -74,10 +78,10 @@ class Search:
             trust = np.maximum(1 - chance / np.maximum(correlations**2, 1e-12), 1e-3)
             system = others @ others.mT + np.eye(count) * (1 / trust - 1 + ridge)[..., None]
             weights[rows] = np.linalg.solve(system, correlations[..., None])[..., 0]
-            explained[rows] = np.sum(weights[rows] * correlations, axis=1)
+            shares[rows] = weights[rows] * correlations
         lengths = self._lengths
         weights *= lengths[:, None] / np.where(lengths > 0, lengths, 1)[positions]
-        return Neighbors(positions, weights.astype(self._unit.dtype), explained)
+        return Neighbors(positions, weights.astype(self._unit.dtype), shares)
 
     def _closest(self, probe: Array, rows: slice) -> tuple[Ints, Floats]:
         order = rows.start + np.argsort(-self._lengths[rows])[:MOST_CANDIDATES]

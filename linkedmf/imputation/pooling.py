@@ -40,10 +40,10 @@ def pool(results: Iterable[Any], *, level: float = 0.95) -> pd.DataFrame:
         raise InputError("pool needs two or more fitted models, each with params and bse.")
     if not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
-    if len({tuple(pd.Series(fit.params).index) for fit in fits}) > 1:
+    if len({tuple(_flat(fit.params).index) for fit in fits}) > 1:
         raise InputError("The fits have different parameters. Fit the same model to every draw.")
     estimates, errors = (
-        pd.DataFrame([pd.Series(getattr(fit, name)) for fit in fits]) for name in ("params", "bse")
+        pd.DataFrame([_flat(getattr(fit, name)) for fit in fits]) for name in ("params", "bse")
     )
     count, estimate = len(fits), estimates.mean(skipna=False)
     between = (1 + 1 / count) * estimates.var(skipna=False)
@@ -65,3 +65,8 @@ def pool(results: Iterable[Any], *, level: float = 0.95) -> pd.DataFrame:
             "missing_information": share + (1 - share) * 2 / (df + 3),
         }
     )
+
+
+def _flat(values: Any) -> pd.Series:
+    """Label a fit's parameters. A multinomial model's have a column for each outcome."""
+    return pd.Series(pd.DataFrame(values).stack() if np.ndim(values) > 1 else values)

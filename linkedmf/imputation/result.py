@@ -13,9 +13,9 @@ from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import ROWS
 from linkedmf.core.samples import Samples
 from linkedmf.imputation.draws import Errors
+from linkedmf.imputation.error_model import normal_reach
 from linkedmf.imputation.holes import Kind
 from linkedmf.imputation.imputer import Imputer, weights_table
-from linkedmf.imputation.uncertainty import normal_reach
 
 # Without a hold-out for it, this share of a hole's error is taken to be its unknown mean's.
 UNMEASURED_TOGETHER = 0.5
@@ -62,7 +62,10 @@ class Imputation(Displayed):
 
     @property
     def detection_limits(self) -> dict[Hashable, float]:
-        return {self.fit.data.row_sets[i]: limit.level for i, limit in self._imputer.limits.items()}
+        return {
+            self.fit.data.row_sets[i]: limit.level
+            for i, limit in self._imputer.detection.limits.items()
+        }
 
     def interval(self, level: float = 0.9) -> tuple[LinkedMatrices, LinkedMatrices]:
         """Return the low and high ends of intervals that hold this share of the missing values.

@@ -1,10 +1,8 @@
-"""What makes a prediction more or less certain, and a model of its error."""
-
-from dataclasses import dataclass
-from statistics import NormalDist
+"""What makes a prediction more or less certain, besides its kind of hole."""
 
 import numpy as np
 
+from linkedmf.core.model import Model
 from linkedmf.core.presence import ROWS
 from linkedmf.imputation.holes import Kind
 from linkedmf.imputation.predictors import Cells
@@ -13,11 +11,11 @@ from linkedmf.linalg.arrays import Floats
 
 # A mean square from few values leans on so many made-up ones of the typical size.
 PRIOR_COUNT = 5
-RIDGE = 20.0  # against the log error's slopes, in cells
-SCORING_STEPS = 8
-LEVELS = np.linspace(0, 1, 1001)
-# The mean of |z| for a standard normal z.
-NORMAL_MEAN_ERROR = float(np.sqrt(2 / np.pi))
+# A feature with so few values has no known loadings, and one with so many equal ones is constant.
+FEW_VALUES, CONSTANT_VALUES = 2, 10
+# A sample with so many values for each component has scores that add little to the error.
+VALUES_PER_SCORE = 10
+ROUNDING = 1e-9
 
 
 class Spread:
@@ -29,6 +27,18 @@ class Spread:
         total = np.sum(given.values**2, axis=1, where=given.observed)
         self.total, self.residual = np.ones((2, len(counts)))
         self.gap = np.zeros(len(counts))  # the typical squared difference between cohorts' means
+        self.level_sd = np.zeros(len(counts))  # of an unseen feature's mean, in the data's units
+        level = np.abs(given.overall_means) / given.sd.min(axis=1)
+        flat = np.nan_to_num(np.abs(given.gaps)).max(axis=1) + np.sqrt(total) <= ROUNDING * (
+            1 + level
+        )
+        self.constant = flat & (counts >= CONSTANT_VALUES)
+        self._per_sample = np.array(
+            [
+                counts[rows].sum() / given.observed[rows].any(axis=0).sum()
+                for rows in given.axes[ROWS].spans
+            ]
+        )
         squares = given.gaps**2
         known, squares = ~np.isnan(squares), np.nan_to_num(squares)
         self._cohort_gap = np.zeros((len(given.axes[ROWS].names), len(given.cohorts) + 1))
@@ -37,7 +47,11 @@ class Spread:
                 typical = (sums[rows].sum() + 1) / (counts[rows].sum() + 1)
                 out[rows] = (sums[rows] + PRIOR_COUNT * typical) / (counts[rows] + PRIOR_COUNT)
             pool = rows if known[rows].any() else slice(None)
-            self.gap[rows] = squares[pool].sum() / max(known[pool].sum(), 1)
+            # With no second cohort to go by, cohorts are taken to differ as much as samples do.
+            found = squares[pool][known[pool]]
+            self.gap[rows] = found.mean() if len(found) else self.total[rows].mean()
+            seen = given.feature_seen[rows]
+            self.level_sd[rows] = ~seen * given.overall_means[rows][seen].std()
             by_cohort = squares[rows].sum(axis=0) + PRIOR_COUNT * self.gap[rows.start]
             self._cohort_gap[position, :-1] = by_cohort / (known[rows].sum(axis=0) + PRIOR_COUNT)
         self.counts = np.column_stack([given.counts, np.zeros_like(counts)])
@@ -54,7 +68,7 @@ class Spread:
         clues = [
             np.log(self.total[rows]) / 2,
             np.log(self.residual[rows] / self.total[rows]) / 2,
-            np.log(1 - np.minimum(explained[rows], 0.99)) / 2,
+            *np.log(1 - explained.clip(0, 0.99)) / 2,
             np.log(samples[cells.columns]) / 2,
             np.log1p(np.abs(predicted)),
             self._sd[rows] - np.median(self._sd[span]),
@@ -66,67 +80,23 @@ class Spread:
             clues.append(np.log1p(self._cohort_gap[cells.row_set, cohort] / self.total[rows]) / 2)
         return np.array(clues, dtype=np.float32)
 
-
-@dataclass(frozen=True)
-class ErrorModel:
-    """The error of one kind of hole: its scale, log-linear in the clues, and its shape.
-
-    Attributes
-    ----------
-    slopes, center
-        The log sd is the first clue + slopes · (clues − center) + the row set's level.
-    bounds
-        The range of each clue in the hold-out, past which it is not followed.
-    quantiles
-        Of |error| / sd, at LEVELS.
-    """
-
-    slopes: Floats
-    center: Floats
-    bounds: Floats
-    levels: Floats
-    quantiles: Floats
-
-    @classmethod
-    def learn(
-        cls, clues: Floats, row_set: np.ndarray, row_sets: int, errors: Floats
-    ) -> "ErrorModel":
-        """Fit the mean absolute error by a gamma regression, which outliers sway little."""
-        center, sizes = clues.mean(axis=1), np.abs(errors) / np.exp(clues[0]) + 1e-9
-        design = np.vstack(
-            [
-                clues - center[:, None],
-                np.eye(row_sets, dtype=np.float32)[:, row_set],
-                np.ones_like(sizes),
-            ]
+    def least_variance(self, model: Model, query: Standard, cells: Cells) -> Floats:
+        """Return the variance that a feature or sample with too few values to be held out has."""
+        counts = self.counts.sum(axis=1)[cells.rows]
+        least = (counts <= FEW_VALUES) * self.total[cells.rows] * (1 + 1 / np.maximum(counts, 1))
+        used = query.axes[ROWS].within([cells.row_set]) == (cells.kind in (Kind.ENTRY, Kind.ROW))
+        usual = (
+            self._per_sample[cells.row_set]
+            if used[cells.rows[0]]
+            else self._per_sample.sum() - self._per_sample[cells.row_set]
         )
-        penalty = np.diag(np.append(np.full(len(design) - 1, RIDGE), 0))
-        inverse = np.linalg.inv(design @ design.T + penalty)
-        beta = np.append(np.zeros(len(design) - 1), np.log(sizes.mean()))
-        for _ in range(SCORING_STEPS):
-            ratios = np.minimum(sizes / np.exp(beta @ design), 10)
-            beta += inverse @ (design @ (ratios - 1) - penalty @ beta)
-        ratios = sizes / np.exp(beta @ design)
-        root = np.sqrt(np.mean(ratios**2))
-        levels = beta[len(clues) : -1] + beta[-1] + np.log(root)
-        bounds = np.array([clues.min(axis=1), clues.max(axis=1)])
-        return cls(beta[: len(clues)], center, bounds, levels, np.quantile(ratios / root, LEVELS))
-
-    def sd(self, clues: Floats, row_set: int) -> Floats:
-        """Return the root mean square error that cells with these clues have."""
-        followed = np.clip(clues.T, *self.bounds) - self.center
-        return np.asarray(np.exp(clues[0] + followed @ self.slopes + self.levels[row_set]))
-
-    def reach(self, level: float) -> float:
-        """Return how many sd an interval of this level extends; past 99.9%, as a normal's does."""
-        known = min(level, LEVELS[-2])
-        return (
-            float(np.interp(known, LEVELS, self.quantiles))
-            * normal_reach(level)
-            / normal_reach(known)
-        )
-
-
-def normal_reach(level: float) -> float:
-    """Return how many sd a normal interval of this level extends."""
-    return NormalDist().inv_cdf((1 + level) / 2)
+        rank = sum(len(left) for left, _ in model.modules.values())
+        sparse = query.observed[used].sum(axis=0) < min(usual / 2, VALUES_PER_SCORE * rank)
+        chosen = np.flatnonzero(sparse[cells.columns])
+        chosen = chosen[np.argsort(cells.columns[chosen], kind="stable")]
+        columns, starts = np.unique(cells.columns[chosen], return_index=True)
+        for column, own in zip(columns, np.split(chosen, starts)[1:], strict=True):
+            cohort = query.cohorts[query.col_set[column]]
+            signal = model.signal_variance(query.observed[:, column], cohort, cells.rows[own])
+            least[own] = np.maximum(least[own], self.residual[cells.rows[own]] + signal)
+        return np.asarray(least)

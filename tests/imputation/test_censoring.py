@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import linkedmf as lmf
@@ -52,3 +53,15 @@ def test_absent_samples_are_not_lowered_and_new_samples_are():
         for each in (on, off)
     )
     assert abs(lowered) < 0.6 * plain
+
+
+def test_new_samples_stand_alone_and_features_outside_their_panel_are_not_lowered():
+    truth, hidden = censored(simulated_intensities(), 0)
+    given = pd.DataFrame(np.where(hidden, np.nan, truth))
+    filled = lmf.impute(given.iloc[:, :35])
+    together, alone = (filled.transform(given.iloc[:, 35:end]) for end in (40, 36))
+    np.testing.assert_allclose(together.values.to_numpy()[:, 0], alone.values.to_numpy()[:, 0])
+    outside = np.flatnonzero(~hidden.any(axis=1))[::2]
+    panel = filled.transform(given.iloc[:, 35:].drop(outside)).values.to_numpy()
+    assert abs(np.mean(panel[outside] - truth[outside, 35:])) < 0.05
+    assert not filled.transform(truth[:, 35:]).was_missing.to_numpy().any()

@@ -50,6 +50,12 @@ def test_rubins_rules_by_hand():
         lmf.pool(fits[:1])
 
 
+def test_a_multinomial_model_is_pooled_by_parameter_and_outcome():
+    rng = np.random.default_rng(0)
+    fit = sm.MNLogit(rng.integers(3, size=90), rng.standard_normal((90, 2))).fit(disp=False)
+    np.testing.assert_allclose(lmf.pool([fit, fit])["se"].unstack(), fit.bse)
+
+
 def test_pooled_intervals_cover_a_regression_slope():
     rng = np.random.default_rng(0)
     factor = rng.standard_normal(200)

@@ -155,3 +155,34 @@ def test_bad_arguments_are_named(study):
     ):
         with pytest.raises(lmf.InputError, match=message):
             call()
+
+
+@both_methods
+@pytest.mark.parametrize("kept", [3, 10, 40])
+def test_intervals_widen_for_samples_with_few_values(kept, method):
+    rng = np.random.default_rng(0)
+    truth = low_rank(rng, 200, 160, 8) + rng.standard_normal((200, 160))
+    new = np.where(np.arange(200)[:, None] < kept, truth[:, 100:], np.nan)
+    filled = lmf.impute(truth[:, :100], method=method).transform(new)
+    assert covered(filled, truth[:, 100:])[kept:].mean() == pytest.approx(0.9, abs=0.06)
+
+
+def test_a_feature_seen_once_is_uncertain_and_a_constant_one_is_not():
+    rng = np.random.default_rng(0)
+    truth = low_rank(rng, 200, 40, 3) + 0.3 * rng.standard_normal((200, 40))
+    truth[-1] = 5
+    given = with_holes(rng, truth, 0.1)
+    given[:40, 0], given[:40, 1:], given[-1, 0] = truth[:40, 0], np.nan, np.nan
+    filled = lmf.impute(given)
+    assert covered(filled, truth)[:40, 1:].mean() == pytest.approx(0.9, abs=0.06)
+    np.testing.assert_allclose(filled.draw(1)[0].to_numpy()[-1], 5, atol=1e-4)
+
+
+def test_the_sd_knows_whether_a_features_twin_is_observed():
+    rng = np.random.default_rng(0)
+    truth = np.repeat(rng.standard_normal((150, 100)), 2, axis=0) + 0.1 * rng.standard_normal(
+        (300, 100)
+    )
+    filled = lmf.impute(with_holes(rng, truth, 0.3))
+    holes, sd = filled.was_missing.to_numpy(), filled.sd.to_numpy()[::2]
+    assert np.median(sd[holes[::2] & holes[1::2]]) > 2 * np.median(sd[holes[::2] & ~holes[1::2]])

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
@@ -92,9 +93,9 @@ def test_scikit_learn_accepts_the_imputer(estimator, check):
 def test_the_imputer_keeps_the_columns_in_place_and_agrees_with_impute():
     data = lmf.simulate({"a": 40, "b": 30}, 80, missing=0.1).data
     table = data.to_frame().droplevel(0, axis=1).sample(frac=1, random_state=0)
-    imputer = lmf.LinkedImputer(row_sets=table.index.get_level_values(0)).set_output(
-        transform="pandas"
-    )
+    imputer = lmf.LinkedImputer(
+        row_sets=pd.Series({f: r for r, f in table.index[::-1]})
+    ).set_output(transform="pandas")
     found = imputer.fit_transform(table.droplevel(0).T)
     np.testing.assert_allclose(
         found, lmf.impute(data).values.to_frame().loc[table.index].T, atol=1e-4
