@@ -22,8 +22,8 @@ from linkedmf.linalg.arrays import Bools, Floats
 
 logger = logging.getLogger(__name__)
 
-# Of a feature that never varied, as a share of typical noise: next to none, yet it marks a hole.
-CONSTANT_SD = 1e-6
+# A feature that never varied, over so many values in a cohort, keeps this share of its sd there.
+CONSTANT_VALUES, CONSTANT_SD = 10, 1e-6
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,6 @@ class Imputer:
                 cells.kind.name.lower(),
             )
             predicted, spread = self._predict(query, cells, lessons)
-            spread = np.where(self._spread.constant[cells.rows], CONSTANT_SD, spread)
             line = cells.rows, query.col_set[cells.columns]
             values[cells.at] = query.means[line] + query.sd[line] * predicted
             sd[cells.at] = np.hypot(query.sd[line] * spread, self._spread.level_sd[cells.rows])
@@ -112,15 +111,19 @@ class Imputer:
         cohort = np.array(query.cohorts)[query.col_set[cells.columns]]
         # A hold-out of rows or blocks has met the error of an unknown cohort mean. Others have not.
         met = taught and cells.kind in (Kind.ROW, Kind.BLOCK)
-        unmet = (not met) * (spread.counts[cells.rows, cohort] == 0) * spread.gap[cells.rows]
+        counts = spread.counts[cells.rows, cohort]
+        unmet = (not met) * (counts == 0) * spread.gap[cells.rows]
+        scale = np.where(
+            spread.constant[cells.rows] & (counts >= CONSTANT_VALUES), CONSTANT_SD, 1.0
+        )
         if not (lesson := lessons.get(cells.kind)):
-            return query.signal[cells.at], np.sqrt(spread.total[cells.rows] + unmet)
+            return query.signal[cells.at], scale * np.sqrt(spread.total[cells.rows] + unmet)
         found, explained = predictions(self._predictors, query, cells, stack=self.stack)
         linked = self.reference.feature_seen[cells.rows] & query.sample_seen[cells.columns]
         sd = lesson.errors.sd(spread.clues(query, cells, found[0], explained), cells.row_set)
         variance = np.maximum(sd**2, spread.least_variance(self.fit.model, query, cells))
         variance = np.where(linked, variance, spread.total[cells.rows]) + unmet
-        return linked * (lesson.weights[cells.row_set] @ found), np.sqrt(variance)
+        return linked * (lesson.weights[cells.row_set] @ found), scale * np.sqrt(variance)
 
 
 def weights_table(imputer: Imputer) -> pd.DataFrame:
