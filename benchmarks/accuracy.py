@@ -28,7 +28,7 @@ def main():
         "EV-BIDIFAC": lambda task: lmf.ev_bidifac(task.data).fitted().to_numpy(),
         "mofapy2": lambda task: mofa_fitted(task.data, 60),
         "KNN": partial(scikit_learn, KNNImputer(n_neighbors=10)),
-        "iterative": partial(scikit_learn, IterativeImputer(max_iter=3, random_state=0)),
+        "iterative": partial(scikit_learn, IterativeImputer(random_state=0)),
     }
     header("Task", "Holes", *methods, "R scripts", "Stack / best recorded peer")
     tasks, recorded, table, seconds = list(map(Task.load, NAMES)), recorded_errors(), [], 0
