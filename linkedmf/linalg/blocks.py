@@ -86,7 +86,7 @@ class DenseBlock:
             self._values[rows, :] -= column[rows, :]
             if self._holes is not None:
                 self._values[rows, :] *= xp.astype(~self._holes[rows, :], xp.float64)
-            squares.append(xp.vecdot(self._values[rows, :], self._values[rows, :]))
+            squares.append(self._squares(self._values[rows, :]))
         return self._by_row(squares)
 
     def standardize(self, shift: Floats | None, factor: Floats | None) -> None:
@@ -106,10 +106,14 @@ class DenseBlock:
                 change *= excess
                 self._values[rows, :] += change
                 excess -= change
-                moved = moved + xp.sum(xp.vecdot(change, change))
+                moved = moved + xp.sum(self._squares(change))
             sums.append(excess @ self._ones)
-            squares.append(xp.vecdot(excess, excess))
+            squares.append(self._squares(excess))
         return -self._by_row(sums), self._by_row(squares), float(moved)
+
+    def _squares(self, piece: Array) -> Array:
+        # CuPy's vecdot is a batch of tiny matrix products, three times slower than a reduction.
+        return np.vecdot(piece, piece) if self._xp is np else self._xp.sum(piece * piece, axis=1)
 
     def _by_row(self, pieces: list[Array]) -> Floats:
         return to_host(self._xp.concat(pieces))
