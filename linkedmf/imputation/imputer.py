@@ -36,6 +36,7 @@ class Filled:
     sd: Floats
     kinds: NDArray[np.uint8]
     only_mean: Bools
+    lessons: dict[Kind, Lesson]  # none where there was nothing to fill
 
 
 class Imputer:
@@ -86,7 +87,7 @@ class Imputer:
             self.detection.apply(new, values, sd)
         elif self._censoring:
             self.detection.learn(samples, given, self._spread, values, sd)
-        return Filled(samples, query, values, sd, kinds, only_mean)
+        return Filled(samples, query, values, sd, kinds, only_mean, lessons)
 
     @cached_property
     def reference(self) -> Standard:
@@ -108,7 +109,7 @@ class Imputer:
         spread, taught = self._spread, cells.kind in lessons
         if cells.kind == Kind.BLOCK and not taught:
             cells = Cells(Kind.COLUMN, cells.row_set, *cells.at)
-        cohort = np.array(query.cohorts)[query.col_set[cells.columns]]
+        cohort = query.cohort[cells.columns]
         # A hold-out of rows or blocks has met the error of an unknown cohort mean. Others have not.
         met = taught and cells.kind in (Kind.ROW, Kind.BLOCK)
         counts = spread.counts[cells.rows, cohort]

@@ -150,7 +150,7 @@ class Predictors:
         found = np.zeros((len(_KERNELS), len(cells.rows)), given.values.dtype)
         if within and len(given.cohorts) == 1:
             return found  # that would repeat the regressions on all cohorts
-        cohort = np.array(query.cohorts)[query.col_set[cells.columns]] * within
+        cohort = query.cohort[cells.columns] * within
         for j in np.unique(cohort):
             usable, chosen = train & (given.col_set * within == j), cohort == j
             columns, place = np.unique(cells.columns[chosen], return_inverse=True)

@@ -75,7 +75,7 @@ class Imputation(Displayed):
         if not 0 < level < 1:
             raise InputError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
         filled, reach = self._filled, np.full(len(Kind) + 1, normal_reach(level))
-        for kind, lesson in self._imputer.calibration[0].items() if filled.kinds.any() else ():
+        for kind, lesson in filled.lessons.items():
             reach[kind] = lesson.errors.reach(level)
         half = reach[filled.kinds] * filled.sd
         return filled.samples.grid(filled.values - half), filled.samples.grid(filled.values + half)
@@ -104,8 +104,7 @@ class Imputation(Displayed):
     @cached_property
     def _errors(self) -> Errors:
         filled, together = self._filled, dict.fromkeys(Kind, UNMEASURED_TOGETHER)
-        if filled.kinds.any():
-            together |= {kind: each.together for kind, each in self._imputer.calibration[0].items()}
+        together |= {kind: lesson.together for kind, lesson in filled.lessons.items()}
         return Errors(self._imputer.reference, filled.standard, filled.kinds, together)
 
     def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:

@@ -57,6 +57,11 @@ class Standard:
         return np.repeat(np.arange(len(self.cohorts)), self.axes[COLS].sizes)
 
     @cached_property
+    def cohort(self) -> Ints:
+        """The place in the fit of each sample's column set."""
+        return np.repeat(self.cohorts, self.axes[COLS].sizes)
+
+    @cached_property
     def counts(self) -> Ints:
         """Features × column sets: the number of observations."""
         return np.transpose([self.observed[:, s].sum(axis=1) for s in self.axes[COLS].spans])

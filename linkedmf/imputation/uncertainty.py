@@ -70,7 +70,7 @@ class Spread:
     def clues(self, query: Standard, cells: Cells, predicted: Floats, explained: Floats) -> Floats:
         """Return (clues, cells), on the log scale. The first is the feature's own sd."""
         span, rows = self._row_sets[cells.row_set], cells.rows
-        cohort = np.array(query.cohorts)[query.col_set[cells.columns]]
+        cohort = query.cohort[cells.columns]
         seen = span if cells.kind in (Kind.ENTRY, Kind.ROW) else slice(None)
         residuals = query.residuals[seen]
         samples = np.einsum("ij,ij->j", residuals, residuals) + PRIOR_COUNT
@@ -107,7 +107,7 @@ class Spread:
         chosen = chosen[np.argsort(cells.columns[chosen], kind="stable")]
         columns, starts = np.unique(cells.columns[chosen], return_index=True)
         for column, at in zip(columns, np.split(chosen, starts)[1:], strict=True):
-            cohort, rows = query.cohorts[query.col_set[column]], cells.rows[at]
+            cohort, rows = query.cohort[column], cells.rows[at]
             signal = model.signal_variance(query.observed[:, column], cohort, rows)
             least[at] = np.maximum(least[at], self.residual[rows] + signal)
         return np.asarray(least)
