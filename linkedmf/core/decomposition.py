@@ -16,6 +16,7 @@ from linkedmf.core.model import Model
 from linkedmf.core.module import Module
 from linkedmf.core.presence import COLS, ROWS, Support
 from linkedmf.core.samples import Samples
+from linkedmf.core.sparse import SparseBlock
 from linkedmf.core.variance import BETWEEN, NOISE, module_name, variance_table
 from linkedmf.linalg.arrays import Floats, spans
 
@@ -187,8 +188,10 @@ class Decomposition(Displayed):
         parts = [
             m.block_factors(i, j) for m in modules if i in m.support.rows and j in m.support.cols
         ]
+        if isinstance(block := self.data.blocks[i][j], SparseBlock):
+            block.check_fits()
         if not parts:
-            return np.zeros(self.data.block(i, j).shape)
+            return np.zeros((self.data.axes[ROWS].sizes[i], self.data.axes[COLS].sizes[j]))
         left, right = (np.vstack(side) for side in zip(*parts, strict=True))
         return np.asarray((left * self.model.noise_sd[i][j]).T @ right)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from itertools import islice
-from numbers import Integral
+from math import inf
+from numbers import Integral, Real
 
 SHOWN_LABELS = 5
 
@@ -33,6 +34,16 @@ def check_count(name: str, value: object, least: int = 0) -> None:
     """Raise unless the argument `name` is a whole number of at least `least`."""
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+
+
+def check_range(
+    name: str, value: object, low: float, high: float = inf, *, closed: bool = False
+) -> None:
+    """Raise unless the argument `name` is between `low` and `high`; if `closed`, `low` is in."""
+    if not isinstance(value, Real) or not (low < float(value) < high or (closed and value == low)):
+        above = f"{low:g} or more" if closed else f"above {low:g}"
+        below = f" and under {high:g}" if high < inf else ""
+        raise InputError(f"{name} must be a number {above}{below}; got {value!r}.")
 
 
 def listing(labels: Iterable[object], most: int = SHOWN_LABELS) -> str:

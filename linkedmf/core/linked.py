@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import product
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from linkedmf.core.axis import KINDS, Axis
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import InputError, counted, listing, quote
 from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
+from linkedmf.core.sparse import SparseBlock
+
+Block: TypeAlias = NDArray[Any] | SparseBlock | None
 
 
 class LinkedMatrices(Displayed):
@@ -50,7 +53,7 @@ class LinkedMatrices(Displayed):
     """
 
     axes: tuple[Axis, Axis]
-    blocks: Sequence[Sequence[NDArray[Any] | None]]
+    blocks: Sequence[Sequence[Block]]
 
     def __init__(self, blocks: Any) -> None:
         self._join(adapters.grid_tables(blocks))
@@ -125,15 +128,15 @@ class LinkedMatrices(Displayed):
         return pd.DataFrame(self.to_numpy(), rows.index, cols.index, copy=False)
 
     def block(self, i: int, j: int) -> NDArray[Any]:
-        """Return a read-only block by position."""
+        """Return a read-only block by position. A sparse one is made dense."""
         values = self.blocks[i][j]
+        if isinstance(values, SparseBlock):
+            values = values.dense()
         shape = self.axes[ROWS].sizes[i], self.axes[COLS].sizes[j]
         return np.broadcast_to(np.nan if values is None else values, shape)
 
     @classmethod
-    def build(
-        cls, axes: tuple[Axis, Axis], make: Callable[[int, int], NDArray[Any] | None]
-    ) -> Self:
+    def build(cls, axes: tuple[Axis, Axis], make: Callable[[int, int], Block]) -> Self:
         """Return the grid whose block at (i, j) is `make(i, j)`, unchecked and not copied."""
         grid = cls.__new__(cls)
         rows, cols = (range(len(axis.names)) for axis in axes)
@@ -203,8 +206,10 @@ def _axis(tables: adapters.Tables, side: int) -> Axis:
     return Axis(side, names, tuple(labels))
 
 
-def _describe(block: NDArray[Any] | None) -> str:
+def _describe(block: Block) -> str:
     if block is None:
         return "missing"
+    if isinstance(block, SparseBlock):
+        return "{:,} × {:,}, {:,} stored".format(*block.matrix.shape, block.matrix.nnz)
     size, share = "{:,} × {:,}".format(*block.shape), np.isnan(block).mean()
     return f"{size}, {share:.1%} missing" if share else size

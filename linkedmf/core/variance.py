@@ -1,14 +1,20 @@
 """How the variance of the observed values divides among modules, noise and means."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.module import Module
-from linkedmf.linalg.arrays import Floats
+from linkedmf.core.sparse import SparseBlock
+from linkedmf.linalg.arrays import Floats, Ints
+from linkedmf.linalg.factors import Factors
+
+# A block's count of observations in each row, its sum of squares about the means, and the parts
+# of that sum: one for each module, then the noise's.
+Sums: TypeAlias = tuple[Ints, Any, list[Any]]
 
 NOISE, BETWEEN = "noise", "between column sets"
 COLUMNS = ["source", "row_set", "col_set", "rank", "share_of_block", "share_of_row_set"]
@@ -35,20 +41,20 @@ def variance_table(
     for i, row_set in enumerate(data.row_sets):
         rows, counts, within = [], np.zeros_like(means[i]), 0.0
         for j, col_set in enumerate(data.col_sets):
-            if data.blocks[i][j] is None:
+            if (block := data.blocks[i][j]) is None:
                 continue
-            holes = np.isnan(data.block(i, j))
-            counts[j] = holes.shape[1] - np.count_nonzero(holes, axis=1)
-            centered = np.where(holes, 0.0, data.block(i, j) - means[i][j][:, None])
-            residual = np.where(holes, 0.0, centered - signal(i, j))
-            total, weighted = np.vdot(centered, centered), centered + residual
-            weighted *= noise_sd[i][j][:, None]
-            parts = []
-            for k, module in enumerate(modules):
-                if i in module.support.rows and j in module.support.cols:
-                    left, right = module.block_factors(i, j)
-                    parts.append((module_name(k), module.rank, np.vdot(left @ weighted, right)))
-            parts.append((NOISE, 0, np.vdot(residual, residual)))
+            inside = [
+                k for k, m in enumerate(modules) if i in m.support.rows and j in m.support.cols
+            ]
+            factors = [modules[k].block_factors(i, j) for k in inside]
+            scaled = [(left * noise_sd[i][j], right) for left, right in factors]
+            counts[j], total, shares = (
+                _sparse_sums(block, means[i][j], scaled)
+                if isinstance(block, SparseBlock)
+                else _dense_sums(block, means[i][j], scaled, signal(i, j))
+            )
+            sources = [*((module_name(k), modules[k].rank) for k in inside), (NOISE, 0)]
+            parts = [(*source, part) for source, part in zip(sources, shares, strict=True)]
             within += total
             rows += [(name, col_set, rank, _share(part, total), part) for name, rank, part in parts]
         between = 0.0
@@ -61,6 +67,36 @@ def variance_table(
         ]
     types = {"rank": int, "share_of_block": float, "share_of_row_set": float}
     return pd.DataFrame(table, columns=COLUMNS, dtype=object).astype(types)
+
+
+def _dense_sums(values: Floats, means: Floats, modules: Sequence[Factors], signal: Floats) -> Sums:
+    holes = np.isnan(values)
+    centered = np.where(holes, 0.0, values - means[:, None])
+    residual = np.where(holes, 0.0, centered - signal)
+    weighted = centered + residual
+    parts = [np.vdot(left @ weighted, right) for left, right in modules]
+    counts = holes.shape[1] - np.count_nonzero(holes, axis=1)
+    return counts, np.vdot(centered, centered), [*parts, np.vdot(residual, residual)]
+
+
+def _sparse_sums(block: SparseBlock, means: Floats, modules: Sequence[Factors]) -> Sums:
+    from linkedmf.linalg.sparse import pair_products  # numba is slow to import
+
+    entries, (height, width) = block.matrix.tocoo(), block.matrix.shape
+    signals = [pair_products(left.T, right.T, *entries.coords) for left, right in modules]
+    if np.isnan(block.absent):
+        centered = entries.data - means[entries.row]
+        counts, total = np.bincount(entries.row, minlength=height), centered @ centered
+        parts = [own @ (2 * centered - sum(signals)) for own in signals]
+    else:
+        counts = np.full(height, width)
+        total = entries.data @ (entries.data - 2 * means[entries.row]) + width * means @ means
+        parts = [
+            2 * (own @ entries.data - (left @ means) @ right.sum(axis=1))
+            - sum(np.vdot(left @ a.T, right @ b.T) for a, b in modules)
+            for own, (left, right) in zip(signals, modules, strict=True)
+        ]
+    return counts, total, [*parts, total - sum(parts)]
 
 
 def _share(part: Any, total: Any) -> float:

@@ -13,8 +13,10 @@ Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 
 Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.intp]
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+Singles: TypeAlias = NDArray[np.float32]
+Sparse: TypeAlias = Any  # a SciPy array in compressed form
 
 
 def namespace(array: Array) -> Namespace:

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.arrays import Array, Floats, namespace
 
 # The matrix leftᵀ @ right, as (rank, rows) and (rank, columns) on the host.
 Factors: TypeAlias = tuple[Floats, Floats]
@@ -26,3 +26,10 @@ def principal_axes(left: Floats, right: Floats) -> Factors:
     into = white @ (right @ right.T)
     turn = np.linalg.eigh(into @ (left @ left.T) @ into.T)[1][:, ::-1].T
     return (turn @ into) @ left, (turn @ white) @ right
+
+
+def directions(vectors: Array) -> tuple[Array, Array]:
+    """Return the rows at unit length, and their lengths. A row of zeros stays so."""
+    xp = namespace(vectors)
+    lengths = xp.sqrt(xp.vecdot(vectors, vectors))[:, None] + 1e-20
+    return vectors / lengths, lengths
