@@ -11,6 +11,7 @@ from linkedmf.datasets.simulation import Simulation, simulate
 from linkedmf.evb.fit import ev_bidifac
 
 if TYPE_CHECKING:
+    from linkedmf import recommend
     from linkedmf.evaluation.holdout import Holdout, holdout
     from linkedmf.imputation.estimator import LinkedImputer
     from linkedmf.imputation.impute import impute
@@ -37,6 +38,7 @@ __all__ = [
     "pool",
     "read",
     "read_samples",
+    "recommend",
     "simulate",
 ]
 
@@ -54,6 +56,8 @@ _ON_DEMAND = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "recommend":
+        return import_module(f"{__name__}.{name}")
     if name in _ON_DEMAND:
         return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -25,6 +25,7 @@ def test_importing_loads_nothing_heavy():
         "anndata",
         "charset_normalizer",
         "cupy",
+        "numba",
         "rich",
         "scipy",
         "sklearn",

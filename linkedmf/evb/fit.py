@@ -110,7 +110,10 @@ def decompose(
     rough: bool = False,
 ) -> tuple[Decomposition, list[str]]:
     """Fit checked arguments. Returns the fit, and notes on the data that could not inform it."""
-    blocks = [[None if b is None else DenseBlock(b, xp) for b in row] for row in data.blocks]
+    blocks = [
+        [None if b is None else DenseBlock(data.block(i, j), xp) for j, b in enumerate(row)]
+        for i, row in enumerate(data.blocks)
+    ]
     sizes = [axis.sizes for axis in data.axes]
     grid = WorkingGrid(blocks, sizes, settings.get("center", True), xp)
     model, convergence = solve(

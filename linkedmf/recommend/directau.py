@@ -1,0 +1,119 @@
+"""DirectAU: draw users toward their items on the sphere, and spread each side over it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkedmf.core.errors import check_count, check_range
+from linkedmf.linalg.arrays import Array, Singles, namespace
+from linkedmf.linalg.factors import directions
+from linkedmf.linalg.sparse import by_row, singles, times
+from linkedmf.recommend.catalog import Catalog
+from linkedmf.recommend.ids import ITEM
+from linkedmf.recommend.optimizer import Table
+from linkedmf.recommend.scorer import Scorer
+from linkedmf.recommend.start import spectral
+from linkedmf.recommend.trained import Trained
+
+FIRST_LENGTH, FIRST_MEMORY = 1.0, 16.0
+
+
+@dataclass(kw_only=True, eq=False)
+class DirectAU(Trained[Scorer]):
+    """Minimise alignment + gamma · (the users' uniformity + the items') / 2, with no negatives.
+
+    The loss sees only directions. Items are ranked by the dot product, with each item's length
+    set by its number of interactions.
+
+    Parameters
+    ----------
+    gamma
+        The weight of uniformity.
+    popularity
+        An item's length is its count plus one, to this power. Zero ranks by direction alone.
+    batch_size
+        The number of interactions that uniformity is measured among.
+    rank, epochs, early_stopping, seed, learning_rate
+        As for `BPR`.
+
+    References
+    ----------
+    Wang, C. et al. (2022). Towards representation alignment and uniformity in collaborative
+    filtering. KDD.
+    """
+
+    rank: int = 128
+    epochs: int = 100
+    gamma: float = 0.5
+    batch_size: int = 128
+    learning_rate: float = 4.0
+    popularity: float = 0.3
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_range("gamma", self.gamma, 0, closed=True)
+        check_range("learning_rate", self.learning_rate, 0)
+        check_range("popularity", self.popularity, 0, 2, closed=True)
+        check_count("batch_size", self.batch_size, 2)
+
+    def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Scorer:
+        validation = self._validation(catalog, held, rng)
+        learner = _Learner(self, validation.train if validation else catalog, rng)
+        self._train(learner, catalog, validation)
+        return learner.scorer()
+
+    def _fold(self, scorer: Scorer, catalog: Catalog, rng: np.random.Generator) -> Singles:
+        # The best aligned direction is that of the sum of the items' directions.
+        ones = by_row(catalog.pairs, np.ones(catalog.pairs.nnz))
+        return singles(directions(times(ones, directions(scorer.items)[0]))[0])
+
+
+def spread(points: Array) -> tuple[float, Array]:
+    """Return log mean exp(−2‖x − y‖²) over distinct pairs of unit vectors, and its gradient."""
+    xp, count = namespace(points), points.shape[0]
+    kernel = xp.exp(points @ (4 * points.T))  # −2‖x − y‖² = 4 x·y − 4
+    xp.reshape(kernel, (-1,))[:: count + 1] = 0
+    total = float(xp.sum(kernel))
+    return math.log(total / (count * (count - 1))) - 4, (kernel @ points) * (8 / total)
+
+
+def loss(users: Array, items: Array, gamma: float) -> tuple[float, Array, Array]:
+    """Return a batch's loss, and its gradients in the users' and the items' vectors."""
+    xp, count = namespace(users), users.shape[0]
+    sides = directions(users), directions(items)
+    gap = sides[0][0] - sides[1][0]
+    total, gradients = float(xp.sum(gap * gap)) / count, []
+    for (points, lengths), sign in zip(sides, (1, -1), strict=True):
+        value, slope = spread(points)
+        total += gamma / 2 * value
+        slope = gamma / 2 * slope + 2 * sign / count * gap
+        gradients.append((slope - xp.vecdot(slope, points)[:, None] * points) / lengths)
+    return total, gradients[0], gradients[1]
+
+
+class _Learner:
+    def __init__(self, model: DirectAU, catalog: Catalog, rng: np.random.Generator) -> None:
+        self._model, self._rng = model, rng
+        self._tables = [
+            Table.of(own, FIRST_MEMORY) for own in spectral(catalog, model.rank, FIRST_LENGTH, rng)
+        ]
+        self.parameters = [part for table in self._tables for part in (table.values, table.memory)]
+
+    def prepare(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def epoch(self) -> None:
+        model, catalog, (users, items) = self._model, self._catalog, self._tables
+        order = self._rng.permutation(catalog.pairs.nnz)
+        for batch in np.array_split(order, max(round(len(order) / model.batch_size), 1)):
+            if len(batch) > 1:
+                u, i = catalog.users[batch], catalog.items[batch]
+                _, by_user, by_item = loss(users.values[u], items.values[i], model.gamma)
+                users.descend(u, len(batch) * by_user, model.learning_rate)
+                items.descend(i, len(batch) * by_item, model.learning_rate)
+
+    def scorer(self) -> Scorer:
+        users, items = (directions(table.values)[0] for table in self._tables)
+        lengths = singles((self._catalog.counts[ITEM] + 1.0) ** self._model.popularity)
+        return Scorer(users=users, items=items * lengths[:, None])

@@ -1,0 +1,214 @@
+"""Neural collaborative filtering: GMF, MLP, and NeuMF, which joins them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from linkedmf.core.errors import InputError, check_choice, check_count, check_range
+from linkedmf.linalg.arrays import Floats, Ints, Singles
+from linkedmf.linalg.sparse import singles
+from linkedmf.linalg.threads import each
+from linkedmf.recommend.catalog import Catalog
+from linkedmf.recommend.ids import ITEM
+from linkedmf.recommend.network import Network
+from linkedmf.recommend.optimizer import Table
+from linkedmf.recommend.sampler import examples
+from linkedmf.recommend.scorer import Scale, Scorer, Tiles
+from linkedmf.recommend.start import spectral
+from linkedmf.recommend.trained import Trained
+from linkedmf.recommend.training import train
+from linkedmf.recommend.validation import Validation
+
+FIRST_LENGTH = 1.0  # of the vectors
+FIRST_MEMORY = 1.0
+DENSE_RATE = 0.4  # the shared weights' learning rate, as a share of the vectors'
+JOINT_RATE = 0.3  # NeuMF's, as a share of that of the training of its parts
+LEAST_BATCHES = 20  # in an epoch, for small data
+PAIRS_AT_ONCE = 4096
+FOLD_EPOCHS = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neural(Scorer):
+    """Scores through a network. `pool` is the items that were negatives."""
+
+    network: Network
+    pool: Ints
+
+    def pairs(self, catalog: Catalog, users: Ints, items: Ints, times: Floats | None) -> Singles:
+        logits = np.empty(len(users), np.float32)
+
+        def work(start: int) -> None:
+            at = slice(start, start + PAIRS_AT_ONCE)
+            logits[at] = self.network.logits(self.users[users[at]], self.items[items[at]])[0]
+
+        each(work, range(0, len(users), PAIRS_AT_ONCE))
+        return logits
+
+    def tiles(self, catalog: Catalog, items: Ints) -> Tiles:
+        network, vectors = self.network, self.items[items]
+        product, weights = network.product, network.output[0]
+        columns = singles((vectors[:, :product] * weights[:product]).T)
+        other = network.halves(self.users[:0], vectors)[1] if network.layers else None
+
+        def tile(users: Ints) -> Singles:
+            logits = self.users[users, :product] @ columns + weights[-1]
+            if other is not None:
+                for row, own in zip(
+                    logits, network.halves(self.users[users], vectors[:0])[0], strict=True
+                ):
+                    for start in range(0, len(row), PAIRS_AT_ONCE):
+                        at = slice(start, start + PAIRS_AT_ONCE)
+                        row[at] += network.tower(other[at] + own)[-1] @ weights[product:-1]
+            return singles(logits)
+
+        return tile
+
+
+@dataclass(kw_only=True, eq=False)
+class NCF(Trained[Neural]):
+    """Predict whether a user chooses an item with a small network, under binary cross-entropy.
+
+    Parameters
+    ----------
+    architecture
+        "gmf" weighs the products of the two vectors' coordinates, and "mlp" passes both vectors
+        through a tower. "neumf" has both parts, each with its own vectors.
+    rank
+        The length of GMF's vectors.
+    layers
+        The tower's widths. The first is its input, half from the user and half from the item.
+    pretrain, mix
+        For NeuMF: train each part alone first, and join them with GMF's logit weighted by `mix`.
+    negatives
+        The items drawn in each epoch, for each interaction, from those the user did not choose.
+    epochs, early_stopping, seed, learning_rate, penalty, batch_size
+        As for `BPR` and `DirectAU`. `epochs` holds for each stage.
+
+    References
+    ----------
+    He, X. et al. (2017). Neural collaborative filtering. WWW.
+    """
+
+    architecture: Literal["neumf", "gmf", "mlp"] = "neumf"
+    rank: int = 64
+    layers: Sequence[int] = (64, 32, 16)
+    pretrain: bool = True
+    mix: float = 0.5
+    negatives: int = 4
+    epochs: int = 50
+    learning_rate: float = 0.35
+    penalty: float = 0.015
+    batch_size: int = 1024
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("architecture", self.architecture, ("neumf", "gmf", "mlp"))
+        check_choice("pretrain", self.pretrain, (True, False))
+        check_count("negatives", self.negatives, 1)
+        check_count("batch_size", self.batch_size, 1)
+        check_range("mix", self.mix, 0, 1)
+        check_range("learning_rate", self.learning_rate, 0)
+        check_range("penalty", self.penalty, 0, closed=True)
+        if not isinstance(self.layers, list | tuple) or len(self.layers) < 2:
+            raise InputError(f"layers must be a list of two or more widths; got {self.layers!r}.")
+        for width in self.layers:
+            check_count("each of layers", width, 1)
+        if self.layers[0] % 2:
+            raise InputError(f"The first of layers must be even; got {self.layers[0]}.")
+
+    def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Neural:
+        validation = self._validation(catalog, held, rng)
+        seen = validation.train if validation else catalog
+        shapes = {
+            "gmf": (self.rank, ()),
+            "mlp": (0, self.layers),
+            "neumf": (self.rank, self.layers),
+        }
+        if self.architecture == "neumf" and self.pretrain:
+            gmf, mlp = (_start(*shapes[part], seen, rng) for part in ("gmf", "mlp"))
+            for part in (gmf, mlp):
+                self._train_from(part, 1.0, seen, validation, rng)
+            users, items = (np.hstack(both) for both in zip(gmf.vectors, mlp.vectors, strict=True))
+            network = Network.joined(gmf.network, mlp.network, self.mix)
+            start, rate = replace(gmf, users=users, items=items, network=network), JOINT_RATE
+        else:
+            start, rate = _start(*shapes[self.architecture], seen, rng), 1.0
+        self._train_from(start, rate, catalog, validation, rng)
+        return start
+
+    def _train_from(
+        self,
+        start: Neural,
+        rate: float,
+        catalog: Catalog,
+        validation: Validation | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._train(
+            _Learner(self, start, rate * self.learning_rate, rng, frozen=False), catalog, validation
+        )
+
+    def _fold(self, scorer: Neural, catalog: Catalog, rng: np.random.Generator) -> Singles:
+        start = scorer.holding(scorer.users.copy(), scorer.items)
+        train(
+            "NCF", _Learner(self, start, self.learning_rate, rng, frozen=True), catalog, FOLD_EPOCHS
+        )
+        return start.users
+
+
+def _start(
+    product: int, widths: Sequence[int], catalog: Catalog, rng: np.random.Generator
+) -> Neural:
+    width = product + sum(widths[:1]) // 2
+    parts = [spectral(catalog, own, FIRST_LENGTH, rng) for own in (product, width - product) if own]
+    users, items = map(np.hstack, zip(*parts, strict=True))
+    network, pool = Network.random(product, widths, rng), np.flatnonzero(catalog.counts[ITEM])
+    return Neural(
+        users=users, items=items, scale=Scale(link="logistic"), network=network, pool=pool
+    )
+
+
+class _Learner:
+    """Trains a scorer's arrays in place: all of them or, if the rest are `frozen`, the users'."""
+
+    def __init__(
+        self, model: NCF, scorer: Neural, rate: float, rng: np.random.Generator, *, frozen: bool
+    ) -> None:
+        self._model, self._scorer, self._rate, self._rng, self._frozen = (
+            model,
+            scorer,
+            rate,
+            rng,
+            frozen,
+        )
+        self._users, self._items = (Table.of(own, FIRST_MEMORY) for own in scorer.vectors)
+        self._dense = [
+            Table.of(own, FIRST_MEMORY) for own in (*scorer.network.layers, scorer.network.output)
+        ]
+        tables = self._users, self._items, *self._dense
+        self.parameters = [part for table in tables for part in (table.values, table.memory)]
+
+    def prepare(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def epoch(self) -> None:
+        model, scorer, penalty = self._model, self._scorer, self._model.penalty
+        users, items, labels = examples(self._catalog, model.negatives, self._rng, scorer.pool)
+        batches = 1 if self._frozen else LEAST_BATCHES
+        for batch in np.array_split(
+            self._rng.permutation(len(users)), max(len(users) // model.batch_size, batches)
+        ):
+            u, i = users[batch], items[batch]
+            own, other = scorer.users.take(u, axis=0), scorer.items.take(i, axis=0)
+            by_user, by_item, dense = scorer.network.gradients(own, other, singles(labels[batch]))
+            self._users.descend(u, by_user + penalty * own, self._rate)
+            if not self._frozen:
+                self._items.descend(i, by_item + penalty * other, self._rate)
+                for table, gradient in zip(self._dense, dense, strict=True):
+                    table.descend(None, gradient, DENSE_RATE * self._rate)
+
+    def scorer(self) -> Neural:
+        return self._scorer

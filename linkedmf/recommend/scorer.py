@@ -1,0 +1,86 @@
+"""What a fit leaves: a vector for each user and each item, and the way from those to scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+from scipy.special import expit, ndtr
+
+from linkedmf.linalg.arrays import Floats, Ints, Singles
+from linkedmf.linalg.sparse import pair_products
+from linkedmf.recommend.catalog import Catalog
+
+# From some users to their raw scores of a fixed list of items.
+Tiles: TypeAlias = Callable[[Ints], Singles]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """From a raw score x to the caller's scale: offset + unit · link(x + shift), within a range."""
+
+    offset: float = 0.0
+    unit: float = 1.0
+    link: Literal["identity", "logistic", "probit"] = "identity"
+    range: tuple[float, float] = (-np.inf, np.inf)
+    shift: float = 0.0
+
+    @classmethod
+    def standard(cls, ratings: Floats) -> "Scale":
+        """Return the scale on which these ratings have mean 0 and variance 1."""
+        limits = float(ratings.min()), float(ratings.max())
+        return cls(float(ratings.mean()), float(ratings.std()) or 1.0, "identity", limits)
+
+    @classmethod
+    def between(cls, ratings: Floats, link: Literal["logistic", "probit"]) -> "Scale":
+        """Return the scale on which a link's 0 and 1 are the lowest rating and the highest."""
+        limits = float(ratings.min()), float(ratings.max())
+        return cls(limits[0], limits[1] - limits[0] or 1.0, link, limits)
+
+    def __call__(self, raw: Singles | Floats) -> Floats:
+        linked = {"identity": np.asarray, "logistic": expit, "probit": ndtr}[self.link]
+        values = self.offset + self.unit * linked(raw.astype(np.float64) + self.shift)
+        return np.asarray(np.clip(values, *self.range))
+
+    def inward(self, ratings: Floats) -> Floats:
+        """Return ratings on the scale of link(x)."""
+        return (ratings - self.offset) / self.unit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """A raw score is the dot product of a user's vector and an item's.
+
+    The first `biases` coordinates are not tastes. Where there are two, a user's vector starts with
+    1 and the user's bias, and an item's with its bias and 1.
+    """
+
+    users: Singles
+    items: Singles
+    biases: int = 0
+    scale: Scale = field(default_factory=Scale)
+
+    @property
+    def vectors(self) -> tuple[Singles, Singles]:
+        """The users' and the items'."""
+        return self.users, self.items
+
+    def holding(self, users: Singles, items: Singles) -> Self:
+        """Return the same scorer with other vectors, which may be for more users and items."""
+        return replace(self, users=users, items=items)
+
+    def pairs(self, catalog: Catalog, users: Ints, items: Ints, times: Floats | None) -> Singles:
+        """Return the raw scores of pairs."""
+        return pair_products(self.users, self.items, users, items)
+
+    def tiles(self, catalog: Catalog, items: Ints) -> Tiles:
+        """Return a function that scores all of `items` for some users."""
+        columns = np.ascontiguousarray(self.items[items].T)
+        return lambda users: self.users[users] @ columns
+
+
+def with_biases(side: int, biases: Singles | Floats | float, tastes: Singles) -> Singles:
+    """Return vectors in the layout that has two coordinates for the biases."""
+    vectors = np.ones((len(tastes), 2 + tastes.shape[1]), np.float32)
+    vectors[:, 1 - side], vectors[:, 2:] = biases, tastes
+    return vectors
