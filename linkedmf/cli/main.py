@@ -1,12 +1,13 @@
 """The `linkedmf` command."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 import linkedmf as lmf
 from linkedmf.cli import options as shared
-from linkedmf.cli.job import Outcome, run
+from linkedmf.cli.job import Outcome, perform, run
 from linkedmf.io.study import FIT_FILES, HOLDOUT_FILES, Study, fit_tables, imputed_files
 
 app = typer.Typer(
@@ -84,6 +85,12 @@ def holdout(
     out: shared.Out,
     samples: shared.Samples = None,
     group_by: shared.GroupBy = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="stack, ev_bidifac, pmf or fm; repeat it for several. Default: the first two."
+        ),
+    ] = None,
     share: Annotated[
         float, typer.Option(help="The share of entries, columns and rows to hide.")
     ] = 0.05,
@@ -99,8 +106,50 @@ def holdout(
     """Hide some values and fill them; write the error and coverage by block and by feature."""
 
     def work(study: Study, options: dict[str, Any]) -> Outcome:
+        options |= {"methods": method} if method else {}
         found = lmf.holdout(study.data, share=share, repeats=repeats, **options)
         results = (table.set_index("method") for table in (found.blocks, found.features))
         return Outcome([found], zip(HOLDOUT_FILES, results, strict=True))
 
     run(context.params, lambda names: HOLDOUT_FILES, work)
+
+
+@app.command()
+def recommend(
+    context: typer.Context,
+    table: Annotated[
+        Path,
+        typer.Argument(
+            help="A row for each interaction, under a header. CSV or TSV, plain or gzipped."
+        ),
+    ],
+    *,
+    out: shared.Out,
+    user: Annotated[str, typer.Option(help="The column of users.")] = "user",
+    item: Annotated[str, typer.Option(help="The column of items.")] = "item",
+    rating: Annotated[
+        str | None, typer.Option(help="The column of ratings. Without it, each row is a click.")
+    ] = None,
+    time: Annotated[str | None, typer.Option(help="The column of times.")] = None,
+    user_features: shared.Features = None,
+    item_features: shared.Features = None,
+    model: Annotated[
+        Literal["evb", "pmf", "bpr", "directau", "fm", "lightfm", "ncf", "popularity"],
+        typer.Option(case_sensitive=False, help="The model, at its default settings."),
+    ] = "evb",
+    k: Annotated[
+        int, typer.Option("--k", "-k", min=1, help="The number of items for each user.")
+    ] = 10,
+    evaluate: Annotated[
+        bool, typer.Option("--evaluate", help="First test the model against popularity.")
+    ] = False,
+    seed: shared.Seed = 0,
+    overwrite: shared.Overwrite = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Recommend new items to every user; write recommendations.tsv."""
+    from linkedmf.cli import recommending  # numba is slow to import
+
+    names = [recommending.RECOMMENDATIONS, *([recommending.METRICS] if evaluate else [])]
+    inputs = [table, user_features, item_features]
+    perform(context.params, names, inputs, lambda: recommending.recommendations(context.params))

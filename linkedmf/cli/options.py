@@ -27,6 +27,7 @@ Samples = Annotated[
     Path | None, Option(help="A table with a row for each sample, its label first.")
 ]
 GroupBy = Annotated[str | None, Option(help="The column of --samples that names the cohorts.")]
+Features = Annotated[Path | None, Option(help="A table of features, with the id first.")]
 Modules = Annotated[Literal["auto", "all", "bidifac"], Option(help="The modules on offer.")]
 Center = Annotated[
     Literal["group", "global", "none"],

@@ -1,25 +1,28 @@
 """Hide observed values, fill them, and measure how well that went."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from linkedmf.core.display import Displayed
-from linkedmf.core.errors import DataWarning, InputError, check_count, listing
+from linkedmf.core.errors import DataWarning, InputError, check_count, check_range, listing
 from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.holes import Hider, Kind, classify, without
-from linkedmf.imputation.impute import METHODS, Method, impute
+from linkedmf.imputation.impute import METHODS, impute
 from linkedmf.linalg.arrays import Bools, Floats
 
 logger = logging.getLogger(__name__)
 
+MODELS = {"pmf": "PMF", "fm": "FM"}  # of linkedmf.recommend
 KINDS = {Kind.ENTRY, Kind.COLUMN, Kind.ROW}
 # A feature is predictable if its gain on the mean passes so many standard errors, in so many cells.
 EVIDENCE, FEWEST_CELLS = 1.645, 5
@@ -66,7 +69,7 @@ class Holdout(Displayed):
 def holdout(
     data: Any,
     *,
-    methods: Sequence[Method] = METHODS,
+    methods: Sequence[Any] = METHODS,
     share: float = 0.05,
     repeats: int = 3,
     level: float = 0.9,
@@ -84,7 +87,8 @@ def holdout(
     data
         A `LinkedMatrices`, one DataFrame or array (features × samples), or an AnnData.
     methods
-        Methods of `impute`.
+        Methods of `impute`, "pmf", "fm", or models of ratings from `linkedmf.recommend` with
+        settings of your own. Those give no intervals.
     share
         The share hidden of the entries, of the columns and of the rows.
     repeats
@@ -105,43 +109,60 @@ def holdout(
     >>> result.blocks["kind"].unique().tolist()
     ['entry', 'column']
     """
-    if isinstance(methods, str) or not methods or not set(methods) <= set(METHODS):
-        raise InputError(f"methods must be a list from {listing(METHODS)}; got {methods!r}.")
-    check_count("repeats", repeats, 1)
     check_count("seed", seed)
-    if not 0 < share <= 0.25 or not 0 < level < 1:
-        raise InputError(
-            f"share must be in (0, 0.25] and level in (0, 1); got {share} and {level}."
-        )
+    chosen = _named_methods(methods, seed)
+    check_count("repeats", repeats, 1)
+    check_range("level", level, 0, 1)
+    if not 0 < share <= 0.25:
+        raise InputError(f"share must be in (0, 0.25]; got {share}.")
     data = as_linked(data)
     truth, trials = data.to_numpy(), []
     hider = Hider(truth, data.axes, seed)
     for number in range(1, repeats + 1):
         logger.info("Mask %d of %d", number, repeats)
         hidden = hider.cells(KINDS, share, share, like_holes=False)
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            fit = ev_bidifac(without(data, hidden), device=device, seed=seed, **options)
-        cells = _cells(fit.data, truth, hidden)
+        masked, fit = without(data, hidden), None
+        cells = _cells(masked, truth, hidden)
         at, actual = (cells["row"], cells["column"]), cells.pop("actual")
-        for method in dict.fromkeys(methods):
-            # The hidden values were all observed, so no limit of detection applies to them.
-            filled = impute(
-                fit.data, method=method, fit=fit, censoring=False, device=device, seed=seed + number
-            )
-            values, low, high = (g.to_numpy()[at] for g in (filled.values, *filled.interval(level)))
-            covered = (low <= actual) & (actual <= high)
-            trials.append(
-                cells.assign(
-                    method=method,
-                    squared=(values - actual) ** 2,
-                    coverage=covered,
-                    width=high - low,
+        for name, model in chosen.items():
+            if model is not None:
+                values = copy.copy(model).fit(masked).fitted().to_numpy()[at]
+                covered = width = np.full(len(values), np.nan)
+            else:
+                with warnings.catch_warnings(action="ignore", category=DataWarning):
+                    fit = fit or ev_bidifac(masked, device=device, seed=seed, **options)
+                # The hidden values were all observed, so no limit of detection applies to them.
+                settings = {"method": name, "censoring": False, "device": device}
+                filled = impute(masked, fit=fit, seed=seed + number, **settings)  # type: ignore[arg-type]
+                values, low, high = (
+                    g.to_numpy()[at] for g in (filled.values, *filled.interval(level))
                 )
-            )
+                covered, width = 1.0 * ((low <= actual) & (actual <= high)), high - low
+            squared = (values - actual) ** 2
+            trials.append(cells.assign(method=name, squared=squared, coverage=covered, width=width))
     table = pd.concat(trials)
     if table.empty:
         raise InputError("The data is too small to hide any of it. Raise share or repeats.")
     return Holdout(_by_block(table, data), _by_feature(table, data), level)
+
+
+def _named_methods(methods: Sequence[Any], seed: int) -> dict[str, Any]:
+    """Return each method's model of ratings by its name, with None for a method of `impute`."""
+    listed = isinstance(methods, list | tuple) and methods
+    if not listed or not all(
+        each in (*METHODS, *MODELS) or getattr(each, "predicts_ratings", False) for each in methods
+    ):
+        raise InputError(
+            f"methods must be a list from {listing([*METHODS, *MODELS])}, or of models of ratings; "
+            f"got {methods!r}."
+        )
+    named: dict[str, Any] = {}
+    for method in methods:
+        if method in MODELS:
+            named[method] = getattr(import_module("linkedmf.recommend"), MODELS[method])(seed=seed)
+        else:
+            named[str(method)] = None if method in METHODS else method
+    return named
 
 
 def _cells(masked: LinkedMatrices, truth: Floats, hidden: Bools) -> pd.DataFrame:

@@ -75,7 +75,7 @@ def read_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
         if not column.iloc[:, 0].dropna().astype(str).str.match(r"0\d").any():
             try:
                 table.isetitem(
-                    position, pd.to_numeric(_plain_numbers(column, source).iloc[:, 0]).array
+                    position, pd.to_numeric(plain_numbers(column, source).iloc[:, 0]).array
                 )
             except ValueError:
                 continue  # it holds text
@@ -99,7 +99,7 @@ def _measurements(source: Delimited) -> pd.DataFrame:
         return _trimmed(_frame(source, source.columns(pa.float64(), spellings)), source)
     except pa.ArrowInvalid:  # some cell is not a plain number
         text = _text_frame(source, MISSING_NUMBER)
-    values = as_numbers(_plain_numbers(text, source), str(source.path))
+    values = as_numbers(plain_numbers(text, source), str(source.path))
     return pd.DataFrame(values, text.index, text.columns)
 
 
@@ -135,7 +135,7 @@ def _trimmed(frame: pd.DataFrame, source: Delimited) -> pd.DataFrame:
     return frame
 
 
-def _plain_numbers(text: pd.DataFrame, source: Delimited) -> pd.DataFrame:
+def plain_numbers(text: pd.DataFrame, source: Delimited) -> pd.DataFrame:
     """Respell minus signs and decimal commas, unless the commas could also mark thousands."""
     cells = [value for value in pd.unique(text.to_numpy().ravel()) if isinstance(value, str)]
     commas = [value for value in cells if DECIMAL_COMMA.fullmatch(value)]

@@ -1,0 +1,84 @@
+"""Tables of interactions, and of the features of users and items, from files."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from linkedmf.core.errors import InputError, listing, quote
+from linkedmf.io.delimited import Delimited
+from linkedmf.io.reading import plain_numbers, read_samples
+
+TAG_SEPARATOR = "|"
+
+
+def read_interactions(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
+    """Read the columns that have these roles, and name them for the roles. All stay text."""
+    source = Delimited.open(path)
+    places = {role: _place(source, role, name) for role, name in columns.items()}
+    if len(set(places.values())) < len(places):
+        raise InputError(f"In {path}, one column is named for two of {listing(places)}.")
+    try:
+        cells = source.columns(pa.string())
+    except pa.ArrowInvalid as error:
+        raise InputError(f"Cannot read {path} as a table: {error}.") from error
+    # As categories, so that each distinct id, rating or date is handled once.
+    table = pd.DataFrame(
+        {
+            role: pc.utf8_trim_whitespace(cells.column(at)).dictionary_encode().to_pandas()
+            for role, at in places.items()
+        }
+    )
+    table.index = pd.RangeIndex(1, len(table) + 1, name="row")
+    empty = table == ""
+    table, empty = table[~empty.all(axis=1)], empty[~empty.all(axis=1)]
+    if empty.any(axis=None):
+        row, role = np.argwhere(empty)[0]
+        raise InputError(
+            f"In {path}, row {table.index[row]:,} of the table has no {table.columns[role]}."
+        )
+    for role in {"rating", "time"} & set(table.columns):
+        spellings = table[role].cat.categories
+        plain = plain_numbers(pd.DataFrame({role: spellings}, spellings), source)[role]
+        table[role] = table[role].map(plain)
+    return table
+
+
+def read_features(path: Path) -> pd.DataFrame:
+    """Read a table whose first column is the id. A cell such as "Comedy|Drama" holds two tags."""
+    table = read_samples(path)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biuf":
+            table.isetitem(position, table.iloc[:, position].map(_tags, na_action="ignore").array)
+    return table
+
+
+def _tags(text: str) -> list[str]:
+    return [tag.strip() for tag in text.split(TAG_SEPARATOR) if tag.strip()]
+
+
+def _place(source: Delimited, role: str, name: str) -> int:
+    """Find a column by its name, or else by its letters and digits, or else by those and "id"."""
+    plain = [_letters(cell) for cell in source.header]
+    searches: Sequence[tuple[Sequence[str], str]] = [
+        (source.header, name),
+        (plain, _letters(name)),
+        (plain, f"{_letters(name)}id"),
+    ]
+    for cells, wanted in searches:
+        if (count := cells.count(wanted)) == 1:
+            return cells.index(wanted)
+        if count:
+            raise InputError(f"In {source.path}, {count} columns are named like {quote(name)}.")
+    raise InputError(
+        f"{source.path} has no column {quote(name)}. Its header, on line {source.header_line}, has "
+        f"{listing(source.header, 10)}. Name the right one with --{role}."
+    )
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
