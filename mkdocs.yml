@@ -4,9 +4,12 @@ nav:
   - data.md
   - fitting.md
   - imputation.md
+  - recommending.md
   - command-line.md
   - method.md
+  - method-recommend.md
   - benchmarks.md
+  - benchmarks-recommend.md
   - gpu.md
   - development.md
 theme:

@@ -91,7 +91,7 @@ class FM(Trained[Contextual]):
     """
 
     rank: int = 12
-    epochs: int = 100
+    epochs: int = 60
     groups: Collection[str] = GROUPS
 
     predicts_ratings: ClassVar[bool] = True

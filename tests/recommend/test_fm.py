@@ -35,8 +35,8 @@ def test_any_design_is_fitted_whatever_its_units():
 
 
 def test_a_design_is_predicted_beyond_the_range_of_its_targets():
-    x = np.random.default_rng(0).random((200, 2))
-    assert rec.FM().fit_design(x, x @ [1, 2]).predict([[3, 0]])[0] == pytest.approx(3, abs=0.1)
+    x = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    assert rec.FM().fit_design(x, x @ [1, 2]).predict([[9, 0]])[0] == pytest.approx(9, abs=0.1)
 
 
 def test_a_binary_target_gets_probabilities():

@@ -134,7 +134,7 @@ def test_bad_input_names_its_cause(table, options, message):
 def test_the_omics_fit_takes_small_interactions_and_refuses_large_ones():
     table, *_ = ratings(share=0.8)
     assert lmf.ev_bidifac(rec.interactions(table, rating="rating")).modules[0].rank == 3
-    with pytest.raises(lmf.InputError, match="74.5 GiB.*linkedmf.recommend"):
+    with pytest.raises(lmf.InputError, match=r"74.5 GiB.*linkedmf.recommend"):
         lmf.ev_bidifac(rec.interactions(sparse.eye_array(100_000)))
 
 

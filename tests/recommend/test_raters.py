@@ -108,7 +108,7 @@ def test_an_omics_grid_is_filled_whatever_its_units(make):
     assert model.predict(sample, feature)[0] == pytest.approx(
         model.fitted().to_frame().loc[feature, sample], 1e-5
     )
-    with pytest.raises(lmf.InputError, match="BPR fits the result of rec.interactions"):
+    with pytest.raises(lmf.InputError, match=r"BPR fits the result of rec.interactions"):
         rec.BPR().fit(data)
 
 

@@ -59,7 +59,7 @@ def test_memory_follows_the_interactions(kind):
 @pytest.mark.parametrize("kind", [rec.BPR, rec.NCF, rec.DirectAU])
 def test_divergence_names_the_epoch_and_leaves_no_model(kind):
     model = kind(learning_rate=1e30)
-    with pytest.raises(rec.DivergenceError, match="diverged in epoch 1. Lower its learning_rate"):
+    with pytest.raises(rec.DivergenceError, match=r"diverged in epoch 1. Lower its learning_rate"):
         model.fit(rec.interactions(clicks()))
     with pytest.raises(lmf.InputError, match="not fitted"):
         model.recommend()
