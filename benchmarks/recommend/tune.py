@@ -26,8 +26,8 @@ SEARCHES = [
         SWEEPS,
         {
             "factors": [32, 16, 64, 128],
-            "alpha": [2, 1, 4, 8],
-            "regularization": [20, 1, 5, 10, 40, 80],
+            "alpha": [2, 1, 3, 4, 8],
+            "regularization": [20, 1, 5, 10, 30, 40],
         },
     ),
     (
@@ -35,9 +35,9 @@ SEARCHES = [
         "beauty",
         SWEEPS,
         {
-            "factors": [256, 64, 128, 512],
-            "alpha": [40, 10, 20, 80],
-            "regularization": [100, 30, 60, 200],
+            "factors": [512, 64, 128, 256],
+            "alpha": [40, 30, 55, 80],
+            "regularization": [100, 60, 130, 200],
         },
     ),
     (
@@ -109,6 +109,12 @@ SEARCHES = [
         [2, 3, 4, 6, 8, 12, 16, 22, 30],
         {"width": [32, 16], "lr": [0.001, 0.003], "reg": [0.0, 1e-5], "batch_size": [256]},
     ),
+    (
+        "cornac_neumf",
+        "beauty",
+        [2, 4, 6, 9, 13, 18],
+        {"width": [32], "lr": [0.001, 0.003], "reg": [1e-6, 1e-5], "batch_size": [1024]},
+    ),
 ]
 
 
@@ -158,12 +164,19 @@ def search(peer, task, steps, values):
         t for t in trials if merit(top) - merit(t) <= NEAR[metric(peer, task)] * abs(merit(top))
     ]
     found = {"best": top, "quick": min(near, key=lambda trial: trial["seconds"])}
-    return {kind: {key: t[key] for key in ("steps", "settings")} for kind, t in found.items()}
+    return {
+        kind: {
+            "steps": t["steps"],
+            "settings": t["settings"],
+            "validation": round(t[metric(peer, task)], 5),
+        }
+        for kind, t in found.items()
+    }
 
 
 if __name__ == "__main__":
     for peer, name, steps, values in SEARCHES:
-        if peer in sys.argv[1:] or not sys.argv[1:]:
+        if {peer, f"{peer} {name}"} & set(sys.argv[1:]) or not sys.argv[1:]:
             found = {f"{peer} {name}": search(peer, load(name), steps, values)}
             known = json.loads(TUNED.read_text()) if TUNED.exists() else {}
             lines = (
