@@ -61,7 +61,7 @@ def peer_on_test(peer, task, tuned):
 
 
 def soonest(name, task, measure, goal):
-    """Return the settings with the fewest epochs whose validation score is the peer's, or the best."""
+    """Return the settings with the fewest epochs that reach `goal` on validation, or the best."""
     sign, best = -1 if task.rated else 1, (-float("inf"), None)
     for epochs in EPOCHS:
         for own in TRIED[name]:

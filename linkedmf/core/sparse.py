@@ -1,6 +1,7 @@
 """A block that stores only some of its cells."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,11 +23,14 @@ class SparseBlock:
         What every other cell holds: zero for counts and clicks, NaN for ratings.
     times
         When each stored cell was observed, in the order of `matrix.data`.
+    columns
+        If it came from a long table, the name there of each column, by its role.
     """
 
     matrix: Sparse
     absent: float
     times: Floats | None = None
+    columns: Mapping[str, Hashable] = field(default_factory=dict)
 
     def check_fits(self) -> None:
         """Raise if the block is too large to hold all its cells."""

@@ -96,7 +96,7 @@ def _sparse_sums(block: SparseBlock, means: Floats, modules: Sequence[Factors]) 
             - sum(np.vdot(left @ a.T, right @ b.T) for a, b in modules)
             for own, (left, right) in zip(signals, modules, strict=True)
         ]
-    return counts, total, [*parts, total - sum(parts)]
+    return counts, total, [*parts, max(total - sum(parts), 0.0)]
 
 
 def _share(part: Any, total: Any) -> float:

@@ -13,21 +13,24 @@ import numpy as np
 
 from linkedmf.core.decomposition import Convergence
 from linkedmf.evb.priors import Prior
-from linkedmf.linalg.arrays import Floats, Singles, Sparse
+from linkedmf.linalg.arrays import Bools, Floats, Ints, Singles, Sparse
 from linkedmf.linalg.ridge import solve_rows
-from linkedmf.linalg.sparse import by_row, pair_products, rows_of, singles
+from linkedmf.linalg.sparse import by_row, pair_products, rows_of, singles, times, where
 from linkedmf.linalg.subspace import leading, random_start
 
 logger = logging.getLogger(__name__)
 
 BIASES = 2
-FIRST_RANK, MOST_RANK = 16, 128
-# Components are added when so many cycles have dropped fewer than `SPARE` of the last ones added.
-TRIAL_CYCLES, SPARE = 20, 2
+# Components are offered until an offer leaves none after so many cycles. If all stay, the next
+# offer doubles the rank.
+FIRST_RANK, LEAST_OFFER, MOST_RANK, MOST_OFFERS, TRIAL_CYCLES = 16, 6, 128, 8, 20
 MOST_CYCLES = 200
 # In variances of the data, which the caller has scaled to 1.
 LEAST_NOISE, FIRST_BIAS_VARIANCE = 1e-5, 0.2
 NEGLIGIBLE = 2e-5  # a component that explains less than this share of the noise is dropped
+# New components are tried without this share of the cells, up to a number, unless that is too few.
+# One is dropped if it gains there under this share of the variance that it has in the others.
+HELD_SHARE, MOST_HELD, FEWEST_HELD, LEAST_CARRIED = 0.05, 5000, 50, 0.1
 SETTLED = 0.01  # of the standard error of the predictions, in one cycle
 WATCHED_CELLS = 5000
 
@@ -78,7 +81,7 @@ class Side:
         self.spread = np.hstack([self.spread, np.zeros_like(factors)])
         self.prior.grow(np.full(factors.shape[1], variance))
 
-    def keep(self, components: np.ndarray) -> None:
+    def keep(self, components: Bools | Ints) -> None:
         """Drop the other components."""
         self.factors, self.spread = (singles(a[:, components]) for a in (self.factors, self.spread))
         self.prior.keep(components)
@@ -91,37 +94,84 @@ def solve_masked(
 
     Returns the two sides, the noise variance, and how the fit ended.
     """
-    left = Side.start(by_row(cells), covariates[0], constant=0)
-    right = Side.start(by_row(cells.T), covariates[1], constant=1)
+    cells = by_row(cells)
+    rows, columns = rows_of(cells), cells.indices
+    held = rng.choice(cells.nnz, min(int(HELD_SHARE * cells.nnz), MOST_HELD), replace=False)
+    held = held[: len(held) if len(held) >= FEWEST_HELD else 0]
+    kept = np.ones(cells.nnz, bool)
+    kept[held] = False
+    some = where(cells, kept)
+    sides = left, right = (
+        Side.start(some, covariates[0], 0),
+        Side.start(by_row(some.T), covariates[1], 1),
+    )
     watched = rng.integers(cells.nnz, size=WATCHED_CELLS)
-    at = rows_of(left.cells)[watched], left.cells.indices[watched]
-    noise, offered, trial_ends, before, change = 1.0, 0, 1, singles(0 * watched), np.inf
-    for cycle in range(1, MOST_CYCLES + 1):
-        left.update(right, noise)
-        noise = max(right.update(left, noise) / cells.nnz, LEAST_NOISE)
-        strong = left.strengths() * right.strengths() > NEGLIGIBLE * noise
-        strong[:BIASES] = True
-        if not strong.all():
-            left.keep(strong)
-            right.keep(strong)
-        rank = left.factors.shape[1] - BIASES
-        logger.info("Cycle %d: rank %d", cycle, rank)
+    fit = _Cycles(left, right, rows[watched], columns[watched])
 
-        now = pair_products(left.factors, right.factors, *at)
-        doubt = pair_products(left.spread, right.factors**2, *at)
-        doubt += pair_products(left.factors**2, right.spread, *at)
-        change, before = float(np.sqrt(np.mean((now - before) ** 2) / np.mean(doubt))), now
-        if (
-            cycle == trial_ends
-            and rank > offered - SPARE
-            and offered < min(MOST_RANK, *cells.shape)
-        ):
-            offered += (more := max(offered, FIRST_RANK))
-            _add_components(left, right, more, noise, rng)
-            trial_ends += TRIAL_CYCLES
-        elif cycle >= trial_ends and change < SETTLED:
+    fit.run(1, 1)
+    offer = FIRST_RANK
+    for _ in range(MOST_OFFERS):
+        before = fit.rank
+        _add_components(left, right, min(offer, MOST_RANK - before), fit.noise, rng)
+        fit.run(2, TRIAL_CYCLES)
+        if len(held):
+            fit.keep(_carry_over(left, right, rows[held], columns[held], cells.data[held]))
+        if not before < fit.rank < min(MOST_RANK, *cells.shape):
             break
-    return (left, right), noise, Convergence(change < SETTLED, cycle, change)
+        offer = fit.rank if fit.rank == before + offer else LEAST_OFFER
+    left.cells, right.cells = cells, by_row(cells.T)
+    fit.run(2, MOST_CYCLES)
+    return sides, fit.noise, Convergence(fit.change < SETTLED, fit.count, fit.change)
+
+
+class _Cycles:
+    """Updates the sides in turn, and watches the predictions of some cells."""
+
+    def __init__(self, left: Side, right: Side, rows: Ints, columns: Ints) -> None:
+        self._left, self._right, self._watched = left, right, (rows, columns)
+        self.noise, self.count, self.change, self._before = 1.0, 0, np.inf, singles(0 * rows)
+
+    @property
+    def rank(self) -> int:
+        return int(self._left.factors.shape[1]) - BIASES
+
+    def run(self, least: int, most: int) -> None:
+        left, right = self._left, self._right
+        for cycle in range(1, most + 1):
+            left.update(right, self.noise)
+            self.noise = max(right.update(left, self.noise) / left.cells.nnz, LEAST_NOISE)
+            self.keep(left.strengths() * right.strengths() > NEGLIGIBLE * self.noise)
+            self.count += 1
+            logger.info("Cycle %d: rank %d", self.count, self.rank)
+            if cycle >= least - 1:
+                now = pair_products(left.factors, right.factors, *self._watched)
+                doubt = pair_products(left.spread, right.factors**2, *self._watched)
+                doubt += pair_products(left.factors**2, right.spread, *self._watched)
+                self.change = float(np.sqrt(np.mean((now - self._before) ** 2) / np.mean(doubt)))
+                self._before = now
+            if cycle >= least and self.change < SETTLED:
+                break
+
+    def keep(self, components: Bools) -> None:
+        components[:BIASES] = True
+        if not components.all():
+            self._left.keep(components)
+            self._right.keep(components)
+
+
+def _carry_over(left: Side, right: Side, rows: Ints, columns: Ints, values: Singles) -> Bools:
+    """Mark the components that help on held-out cells.
+
+    The noise is taken to be normal, so a rare large value can earn a component of its own.
+    """
+    parts = left.factors[rows] * right.factors[columns]
+    errors = (values - parts.sum(axis=1))[:, None]
+    gains = np.mean(parts * (2 * errors + parts), axis=0)
+    fitted = np.sum(
+        left.factors**2 * times(by_row(left.cells, np.ones(left.cells.nnz)), right.factors**2),
+        axis=0,
+    )
+    return np.asarray(gains > LEAST_CARRIED * fitted / left.cells.nnz)
 
 
 def _add_components(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Floats, Singles
+from linkedmf.linalg.arrays import Bools, Floats, Ints, Singles
 from linkedmf.linalg.sparse import singles
 
 # Keeps a variance that the data drives to zero from reaching it.
@@ -61,7 +61,7 @@ class Prior:
                 self._scales[g], variances * self._count / (squares.sum() or 1)
             )
 
-    def keep(self, components: np.ndarray) -> None:
+    def keep(self, components: Bools | Ints) -> None:
         """Drop the other components."""
         self.mean, self.variances = self.mean[components], self.variances[components]
         self.coefficients = [each[:, components] for each in self.coefficients]

@@ -1,6 +1,7 @@
 """EVB for a sparse block of ones and zeros, scaled by the counts of its rows and columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Scaled:
         """Whether the components hold the whole block."""
         return bool(self.spectrum.squares.sum() > 0.9999 * np.sum(self.matrix.data**2, dtype=float))
 
-    @property
+    @cached_property
     def sizes(self) -> tuple[int, int]:
         """The number of rows, and of columns, that hold a one."""
         rows, columns = np.diff(self.matrix.indptr), np.bincount(self.matrix.indices)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import charset_normalizer
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from linkedmf.core.errors import InputError, counted
@@ -77,11 +78,16 @@ class Delimited:
                 f"In {self.path}, line {line} has {counted(row.actual_columns, 'cell')} where the "
                 f"table has {row.expected_columns}. It starts {row.text[:40]!r}."
             )
-        for label in table.column(0).to_pylist():
-            if "\n" in label and self.separator in label:
-                raise InputError(
-                    f"In {self.path}, a stray quote runs rows together, from {label[:40]!r}."
-                )
+        for position, texts in enumerate(
+            table.columns if kind == pa.string() else table.columns[:1]
+        ):
+            broken = texts.filter(pc.match_substring(texts, "\n"))
+            for text in broken.to_pylist():
+                # A real line break, as in a note, is not followed by a row's worth of separators.
+                if text.count(self.separator) >= (len(names) - 1 if position else 1):
+                    raise InputError(
+                        f"In {self.path}, a stray quote runs rows together, from {text[:40]!r}."
+                    )
         return table
 
 

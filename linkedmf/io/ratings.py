@@ -41,6 +41,11 @@ def read_interactions(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
         raise InputError(
             f"In {path}, row {table.index[row]:,} of the table has no {table.columns[role]}."
         )
+    for role in ("user", "item"):
+        if (name := source.header[places[role]]) in table[role].cat.categories and name.isdigit():
+            raise InputError(
+                f"{path} has no header: its first row holds the {role} {name}. Add one."
+            )
     for role in {"rating", "time"} & set(table.columns):
         spellings = table[role].cat.categories
         plain = plain_numbers(pd.DataFrame({role: spellings}, spellings), source)[role]
@@ -76,7 +81,7 @@ def _place(source: Delimited, role: str, name: str) -> int:
             raise InputError(f"In {source.path}, {count} columns are named like {quote(name)}.")
     raise InputError(
         f"{source.path} has no column {quote(name)}. Its header, on line {source.header_line}, has "
-        f"{listing(source.header, 10)}. Name the right one with --{role}."
+        f"{listing(source.header, 10)}. Name the right one with --{role}, or add a header."
     )
 
 

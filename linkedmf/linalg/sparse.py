@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from linkedmf.linalg.arrays import Ints, Singles, Sparse
+from linkedmf.linalg.arrays import Bools, Ints, Singles, Sparse
 from linkedmf.linalg.threads import by_rows, compiled, each, runs
 
 # BLAS multiplies so many times faster than a sparse kernel, and prefers large pieces.
@@ -31,6 +31,12 @@ def from_keys(keys: Ints, values: NDArray[Any], shape: tuple[int, int]) -> Spars
     """Return the CSR matrix with values at rising positions of its flattened form."""
     ends = np.searchsorted(keys, np.arange(shape[0] + 1) * shape[1]).astype(np.int32)
     return sparse.csr_array((values, (keys % shape[1]).astype(np.int32), ends), shape)
+
+
+def where(matrix: Sparse, kept: Bools) -> Sparse:
+    """Return a CSR matrix with only some of its stored cells."""
+    ends = np.concatenate([[0], np.cumsum(kept)])[matrix.indptr].astype(np.int32)
+    return sparse.csr_array((matrix.data[kept], matrix.indices[kept], ends), matrix.shape)
 
 
 def rows_of(matrix: Sparse) -> Ints:

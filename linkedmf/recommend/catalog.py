@@ -1,7 +1,7 @@
 """The interactions as the models see them: positions and plain arrays."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,10 @@ from scipy import sparse
 from linkedmf.core.errors import InputError, counted, listing
 from linkedmf.core.sparse import SparseBlock
 from linkedmf.linalg.arrays import Bools, Floats, Ints, Sparse
-from linkedmf.linalg.sparse import from_keys, rows_of
-from linkedmf.recommend.features import Described, Features
-from linkedmf.recommend.ids import ITEM, NOUNS, SIDES, USER, joined, positions
+from linkedmf.linalg.sparse import from_keys, rows_of, where
+from linkedmf.recommend.described import Described
+from linkedmf.recommend.features import Features
+from linkedmf.recommend.ids import ITEM, SIDES, USER, joined, positions
 from linkedmf.recommend.interactions import unlinked
 
 
@@ -35,18 +36,21 @@ class Catalog:
     rated: bool
     times: Floats | None = None
     features: Sequence[Features | None] = (None, None)
+    columns: Mapping[str, Hashable] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Any) -> "Catalog":
         """Read the result of `interactions`."""
         ids, block, features = unlinked(data)
         scaled = [Features.of(each) if each else None for each in features]
-        return cls(ids, block.matrix.T, bool(np.isnan(block.absent)), block.times, scaled)
+        return cls(
+            ids, block.matrix.T, bool(np.isnan(block.absent)), block.times, scaled, block.columns
+        )
 
     @property
     def block(self) -> SparseBlock:
         """The interactions, as items × users."""
-        return SparseBlock(self.pairs.T, np.nan if self.rated else 0.0, self.times)
+        return SparseBlock(self.pairs.T, np.nan if self.rated else 0.0, self.times, self.columns)
 
     @cached_property
     def users(self) -> Ints:
@@ -64,15 +68,25 @@ class Catalog:
         return np.diff(self.pairs.indptr), np.bincount(self.items, minlength=len(self.ids[ITEM]))
 
     @cached_property
+    def pool(self) -> Ints:
+        """The items that have an interaction. Only those serve as negatives."""
+        return np.flatnonzero(self.counts[ITEM])
+
+    @cached_property
+    def popularity(self) -> Floats:
+        """The share of users who chose each item."""
+        users, items = self.positives.counts
+        return np.asarray(items / max(int(np.count_nonzero(users)), 1))
+
+    @cached_property
     def positives(self) -> "Catalog":
         """The interactions that a ranking should put first: all but ratings of zero or less."""
         return replace(self.where(self.pairs.data > 0), rated=False) if self.rated else self
 
     def where(self, kept: Bools) -> "Catalog":
         """Return some of the interactions, among the same users and items."""
-        ends = np.concatenate([[0], np.cumsum(kept)])[self.pairs.indptr].astype(np.int32)
-        pairs = sparse.csr_array((self.pairs.data[kept], self.items[kept], ends), self.pairs.shape)
-        return replace(self, pairs=pairs, times=None if self.times is None else self.times[kept])
+        times = None if self.times is None else self.times[kept]
+        return replace(self, pairs=where(self.pairs, kept), times=times)
 
     def of_users(self, users: Ints) -> "Catalog":
         """Return some users alone. Their positions must be in rising order."""
@@ -93,32 +107,6 @@ class Catalog:
         ]
         pairs = sparse.csr_array((self.pairs.data, self.items, ends), shape)
         return replace(self, ids=ids, pairs=pairs, features=features)
-
-    def with_features(self, side: int, given: Described) -> "Catalog":
-        """Return a catalogue in which some users, or items, have these features."""
-        ids, noun = list(self.ids), NOUNS[side]
-        ids[side] = given.ids
-        wider = self.with_ids(ids)
-        features = list(wider.features)
-        if (own := features[side]) is None:
-            raise InputError(f"The model was fitted without {noun}_features, so it cannot use any.")
-        if not given.labels.isin(own.labels).any():
-            raise InputError(f"None of these {noun}_features is among those of the fit.")
-        features[side] = own.updated(given.on(wider.ids[side]))
-        return replace(wider, features=features)
-
-    def with_pairs(self, new: "Catalog") -> "Catalog":
-        """Return a catalogue with more interactions. A pair that both have is taken from `new`."""
-        wider = self.with_ids(new.ids)
-        placed = new.placed(wider.ids)
-        parts = wider.where(~np.isin(wider.keys, placed.keys)), placed
-        times = None
-        if self.times is not None:
-            latest = np.full(new.pairs.nnz, self.times.max())
-            times = np.append(parts[0].times, latest if placed.times is None else placed.times)  # type: ignore[arg-type]
-        keys = np.concatenate([part.keys for part in parts])
-        values = np.concatenate([part.pairs.data for part in parts])
-        return wider.holding(keys, values, times)
 
     def apart(self, other: "Catalog", role: str) -> "Catalog":
         """Return `other`'s interactions among these users and items. Raise if any is also here."""

@@ -1,6 +1,5 @@
 """The ratings and the times in a table of interactions, as numbers."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from linkedmf.core.tables import LARGEST
 from linkedmf.linalg.arrays import Bools, Floats
 
 EPOCH = pd.Timestamp(0, tz="UTC")
+DAY_AND_MONTH, MONTHS = r"^\s*(\d{1,2})[./-](\d{1,2})[./-]\d", 12
 
 
 def column(table: pd.DataFrame, name: Any, role: str) -> pd.Series:
@@ -26,48 +26,62 @@ def column(table: pd.DataFrame, name: Any, role: str) -> pd.Series:
 
 def as_ratings(values: pd.Series) -> Floats:
     """Return a column of ratings."""
-    numbers = _numbers(values)
-    _check(values, np.abs(numbers) <= LARGEST, "is not a rating. Correct it, or drop the row")
+    numbers = as_numbers(values)
+    sound = (np.abs(numbers) <= LARGEST) & (values.dtype.kind != "M")
+    check(values, sound, "is not a rating. Correct it, or drop the row")
     return numbers
 
 
 def as_times(values: pd.Series) -> Floats:
     """Return a column of numbers as it is, and one of dates as seconds since 1970 in UTC."""
-    times = _numbers(values)
-    if len(times) and np.isnan(times[0]):
-        times = _dates(values, "ISO8601")
-    if len(times) and np.isnan(times[0]):
-        times, other = (_dates(values, None, dayfirst=first) for first in (False, True))
-        if np.isnan(other).sum() < np.isnan(times).sum():
-            times = other
-        elif not np.isnan(other).any():
-            _check(
-                values, times == other, "could have the day or the month first. Write 2024-12-31"
-            )
-    _check(values, np.isfinite(times), "is not a time like the others. Correct it, or drop the row")
+    times = as_numbers(values)
+    if 2 * np.isnan(times).sum() > len(times) and values.dtype.kind not in "fmM":
+        times = _dates(values)
+    check(values, np.isfinite(times), "is not a time like the others. Correct it, or drop the row")
     return times
 
 
-def _numbers(values: pd.Series) -> Floats:
-    if values.dtype.kind in "cM":
-        return np.full(len(values), np.nan)
-    return pd.to_numeric(values, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-
-
-def _dates(values: pd.Series, spelling: str | None, dayfirst: bool = False) -> Floats:
+def as_numbers(values: pd.Series) -> Floats:
+    """Return numbers, with dates and durations in seconds. Anything else is NaN."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.astype(values.dtype.categories.dtype)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about the guessed order
-        dates = pd.to_datetime(
-            values, errors="coerce", dayfirst=dayfirst, utc=True, format=spelling
-        )
-    return np.asarray((dates - EPOCH).dt.total_seconds(), np.float64)
+        return np.append(as_numbers(values.cat.categories.to_series()), np.nan)[values.cat.codes]
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    if values.dtype.kind == "M":
+        values = pd.to_datetime(values, utc=True) - EPOCH
+    if values.dtype.kind == "m":
+        values = values.dt.total_seconds()
+    if values.dtype.kind == "c":
+        return np.full(len(values), np.nan)
+    return np.asarray(
+        pd.to_numeric(values, errors="coerce").astype("Float64").to_numpy(float, na_value=np.nan)
+    )
 
 
-def _check(values: pd.Series, sound: Bools, problem: str) -> None:
+def check(values: pd.Series, sound: Bools, problem: str) -> None:
+    """Raise at the first value that is not sound."""
     if not sound.all():
         at = int(sound.argmin())
         raise InputError(
             f"In column {quote(values.name)}, {quote(values.iloc[at])} "
             f"({values.index.name or 'row'} {quote(values.index[at])}) {problem}."
         )
+
+
+def _dates(values: pd.Series) -> Floats:
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    texts = pd.Series(np.asarray(distinct, object)).map(str)
+    first, second = texts.str.extract(DAY_AND_MONTH).astype(float).to_numpy().T
+    day_first = bool((first > MONTHS).any())
+    if day_first:
+        check(values, ~(second > MONTHS)[codes], "has the month first, and other dates the day")
+    elif not (second > MONTHS).any():
+        problem = "could have the day or the month first. Write dates as 2024-12-31"
+        check(values, ~(np.abs(first - second) > 0)[codes], problem)
+    dates = pd.to_datetime(texts, errors="coerce", utc=True, format="ISO8601")
+    other = pd.to_datetime(
+        texts[dates.isna()], errors="coerce", utc=True, format="mixed", dayfirst=day_first
+    )
+    seconds = as_numbers(dates).copy()
+    seconds[dates.isna()] = as_numbers(other)
+    return seconds[codes]

@@ -11,7 +11,7 @@ from linkedmf.core.presence import Support
 from linkedmf.linalg.arrays import Floats, Sparse
 from linkedmf.linalg.factors import principal_axes
 from linkedmf.recommend.catalog import Catalog
-from linkedmf.recommend.features import Described
+from linkedmf.recommend.described import Described
 from linkedmf.recommend.ids import ITEM, USER
 from linkedmf.recommend.interactions import linked
 

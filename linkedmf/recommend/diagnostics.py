@@ -49,7 +49,7 @@ def uniformity(model: Recommender[Any], data: Any = None, *, seed: int = 0) -> p
 def _directions(model: Recommender[Any], data: Any) -> tuple[Catalog, list[Singles]]:
     state, catalog = model.state, model.state.catalog
     if data is not None:
-        state = model.knowing((given := Catalog.of(data)).ids)
+        state = model.locate((given := Catalog.of(data)).ids)[0]
         catalog = given.placed(state.catalog.ids)
     scorer = state.scorer
     if scorer.users.shape[1] == scorer.biases or catalog.positives.pairs.nnz < 2:

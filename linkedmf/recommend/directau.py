@@ -8,30 +8,32 @@ import numpy as np
 from linkedmf.core.errors import check_count, check_range
 from linkedmf.linalg.arrays import Array, Singles, namespace
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.sparse import by_row, singles, times
+from linkedmf.linalg.sparse import by_row, times
 from linkedmf.recommend.catalog import Catalog
-from linkedmf.recommend.ids import ITEM
+from linkedmf.recommend.ids import ITEM, USER
 from linkedmf.recommend.optimizer import Table
-from linkedmf.recommend.scorer import Scorer
+from linkedmf.recommend.scorer import Scorer, with_biases
 from linkedmf.recommend.start import spectral
 from linkedmf.recommend.trained import Trained
+from linkedmf.recommend.validation import Validation, climb
 
 FIRST_LENGTH, FIRST_MEMORY = 1.0, 16.0
+POPULARITIES, FIRST_POPULARITY = (0.0, 0.05, 0.1, 0.2, 0.4, 1.0, 3.0), 0.1
 
 
 @dataclass(kw_only=True, eq=False)
 class DirectAU(Trained[Scorer]):
     """Minimise alignment + gamma · (the users' uniformity + the items') / 2, with no negatives.
 
-    The loss sees only directions. Items are ranked by the dot product, with each item's length
-    set by its number of interactions.
+    The loss sees only directions, and is blind to popularity. So a score is the cosine of the two
+    vectors, plus a multiple of the log of the item's count.
 
     Parameters
     ----------
     gamma
         The weight of uniformity.
     popularity
-        An item's length is its count plus one, to this power. Zero ranks by direction alone.
+        That multiple. By default the validation score chooses it.
     batch_size
         The number of interactions that uniformity is measured among.
     rank, epochs, early_stopping, seed, learning_rate
@@ -48,25 +50,26 @@ class DirectAU(Trained[Scorer]):
     gamma: float = 0.5
     batch_size: int = 128
     learning_rate: float = 4.0
-    popularity: float = 0.3
+    popularity: float | None = None
 
     def _check_settings(self) -> None:
         super()._check_settings()
         check_range("gamma", self.gamma, 0, closed=True)
         check_range("learning_rate", self.learning_rate, 0)
-        check_range("popularity", self.popularity, 0, 2, closed=True)
+        if self.popularity is not None:
+            check_range("popularity", self.popularity, 0, closed=True)
         check_count("batch_size", self.batch_size, 2)
 
     def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Scorer:
-        validation = self._validation(catalog, held, rng)
-        learner = _Learner(self, validation.train if validation else catalog, rng)
+        seen, validation = self._divided(catalog, held, rng)
+        learner = _Learner(self, seen, validation, rng)
         self._train(learner, catalog, validation)
         return learner.scorer()
 
     def _fold(self, scorer: Scorer, catalog: Catalog, rng: np.random.Generator) -> Singles:
         # The best aligned direction is that of the sum of the items' directions.
         ones = by_row(catalog.pairs, np.ones(catalog.pairs.nnz))
-        return singles(directions(times(ones, directions(scorer.items)[0]))[0])
+        return with_biases(USER, 0.0, directions(times(ones, scorer.items[:, 2:]))[0])
 
 
 def spread(points: Array) -> tuple[float, Array]:
@@ -93,8 +96,16 @@ def loss(users: Array, items: Array, gamma: float) -> tuple[float, Array, Array]
 
 
 class _Learner:
-    def __init__(self, model: DirectAU, catalog: Catalog, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        model: DirectAU,
+        catalog: Catalog,
+        validation: Validation | None,
+        rng: np.random.Generator,
+    ) -> None:
         self._model, self._rng = model, rng
+        self._validation = validation if model.popularity is None else None
+        self._popularity = FIRST_POPULARITY if model.popularity is None else model.popularity
         self._tables = [
             Table.of(own, FIRST_MEMORY) for own in spectral(catalog, model.rank, FIRST_LENGTH, rng)
         ]
@@ -115,5 +126,15 @@ class _Learner:
 
     def scorer(self) -> Scorer:
         users, items = (directions(table.values)[0] for table in self._tables)
-        lengths = singles((self._catalog.counts[ITEM] + 1.0) ** self._model.popularity)
-        return Scorer(users=users, items=items * lengths[:, None])
+        logs, validation = np.log1p(self._catalog.counts[ITEM]), self._validation
+
+        def scorer(popularity: float) -> Scorer:
+            vectors = with_biases(USER, 0.0, users), with_biases(ITEM, popularity * logs, items)
+            return Scorer(users=vectors[USER], items=vectors[ITEM], biases=2)
+
+        # Once training has gone on to the held-out interactions, they can no longer judge.
+        if validation is not None and validation.train is self._catalog:
+            ladder = {"popularity": (POPULARITIES, POPULARITIES.index(self._popularity))}
+            found = climb(ladder, lambda own: validation.gains(scorer(**own)))
+            self._popularity = found["popularity"]
+        return scorer(self._popularity)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
@@ -19,7 +19,7 @@ from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess
 from linkedmf.recommend.ids import ITEM, NOUNS, SIDES, USER
 from linkedmf.recommend.scorer import Scorer, Tiles
-from linkedmf.recommend.validation import Validation, held_out, improves
+from linkedmf.recommend.validation import Ladder, Validation, climb, held_out
 
 logger = logging.getLogger(__name__)
 
@@ -27,10 +27,8 @@ logger = logging.getLogger(__name__)
 # Very sparse data has many small communities, and gets twice as many.
 WIDTH, MOST_COMPONENTS = 2.0, 256
 STEPS = 2
-# Each choice has a ladder of values, and moves along it from its first rung for as long as the
-# validation score clearly rises.
 SIDE_WEIGHTS = (0.0, 0.25, 1.0, 3.0)
-LADDERS: Mapping[str, tuple[Sequence[float], int]] = {
+LADDERS: Mapping[str, Ladder] = {
     "tail": ((0.0, 0.1, 0.3, 0.75, 2.0), 3),
     "kept": ((1.0, 0.5, 0.25, 0.12, 0.06, 0.03), 0),
     "popularity": ((-0.25, -0.125, 0.0, 0.125, 0.25), 2),
@@ -110,12 +108,11 @@ def fit_implicit(catalog: Catalog, rng: np.random.Generator) -> Spectral:
         trial, validation = Scaled.of(parts[0].pairs, start, STEPS), Validation.of(*parts, rng)
         build = _builder(parts[0], trial, open_["tail"])
         logger.info("Choosing its shrinkage")
-        choices = _climb(ladders, lambda choices: validation.gains(build(choices)))
+        choices = climb(ladders, lambda choices: validation.gains(build(choices)))
         scaled = Scaled.of(catalog.pairs, trial.spectrum.axes, 1)
-    else:  # there is too little to hold out, so EVB's own threshold stands
+    else:  # there is too little to hold out
         scaled = Scaled.of(catalog.pairs, start, 2 * STEPS)
         choices = {name: values[first] for name, (values, first) in ladders.items()}
-        choices["kept"] = max(len(scaled.shares(scaled.noise_variance())), 2) / start.shape[1]
     return _builder(catalog, scaled, choices["tail"] > 0)(choices)
 
 
@@ -127,7 +124,8 @@ def _builder(
 
     def shrunk(kept: float) -> Singles:
         """Return the root of each 1 − edge / d², where a share `kept` of the d² pass the edge."""
-        count = math.ceil(kept * len(spectrum.squares))
+        # With nearly all its components the block only reproduces itself.
+        count = math.ceil(kept * min(len(spectrum.squares), min(scaled.sizes) / 3))
         if count == len(spectrum.squares) and scaled.exhausted:
             return np.ones(count, np.float32)
         edge = spectrum.squares[min(count, len(spectrum.squares) - 1)]
@@ -135,8 +133,13 @@ def _builder(
 
     tail = None
     if with_tail:
-        tail = neighbors.links(scaled.matrix, directions(spectrum.axes * shrunk(1.0))[0])
-        tail.data *= scaled.column_scale[rows_of(tail)] / np.float32(spectrum.squares[-1])
+        widest = shrunk(1.0)
+        tail = neighbors.links(
+            scaled.matrix, directions(spectrum.axes[:, : len(widest)] * widest)[0]
+        )
+        tail.data *= scaled.column_scale[rows_of(tail)] / np.float32(
+            spectrum.squares[len(widest) - 1]
+        )
 
     @cache
     def guess(side: int) -> Guess:
@@ -170,19 +173,3 @@ def _builder(
         )
 
     return build
-
-
-def _climb(
-    ladders: Mapping[str, tuple[Sequence[float], int]], gains: Callable[[dict[str, float]], Floats]
-) -> dict[str, float]:
-    choices = {name: values[first] for name, (values, first) in ladders.items()}
-    best = gains(choices)
-    for name, (values, first) in ladders.items():
-        for rungs in (values[:first][::-1], values[first + 1 :]):
-            for value in rungs:
-                if not improves(found := gains(choices | {name: value}), best):
-                    break
-                choices[name], best = value, found
-            if choices[name] != values[first]:
-                break
-    return choices

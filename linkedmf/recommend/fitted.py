@@ -68,14 +68,14 @@ class Fitted(Generic[Own]):
         if self.levels is not None:
             return self.levels.means[items] + self.levels.sd[items] * values
         if (strangers := self._strangers[users]).any():
-            values[strangers] = self._popularity[items[strangers]]
+            values[strangers] = self.catalog.popularity[items[strangers]]
         return values
 
     def tiles(self, items: Ints) -> Tiles:
         """Return a function that scores `items` for some users, in the order of `predict`."""
         with serial_blas():
             own, strangers = self.scorer.tiles(self.catalog, items), self._strangers
-        popularity = self._popularity[items] if strangers.any() else 0.0
+        popularity = self.catalog.popularity[items] if strangers.any() else 0.0
 
         def tile(users: Ints) -> Singles:
             scores = own(users)
@@ -125,9 +125,3 @@ class Fitted(Generic[Own]):
     def _strangers(self) -> Bools:
         """The users who get the most popular items."""
         return self.blank(USER) & (not self.rated)
-
-    @property
-    def _popularity(self) -> Floats:
-        """The share of users who chose each item."""
-        users, items = self.catalog.positives.counts
-        return np.asarray(items / max(int(np.count_nonzero(users)), 1))

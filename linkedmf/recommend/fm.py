@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from linkedmf.core.errors import InputError, listing
+from linkedmf.evb.masked import BIASES, solve_masked
 from linkedmf.linalg.arrays import Floats, Ints, Singles
 from linkedmf.linalg.ridge import solve_rows
 from linkedmf.linalg.sparse import by_row, from_keys, pair_products, singles
@@ -18,7 +19,7 @@ from linkedmf.recommend.columns import as_ratings
 from linkedmf.recommend.context import Context
 from linkedmf.recommend.covariates import UserPrior, covariates
 from linkedmf.recommend.fitted import Fitted
-from linkedmf.recommend.fm_solver import Solver, latent_means
+from linkedmf.recommend.fm_solver import Group, Solver, latent_means
 from linkedmf.recommend.ids import ITEM, USER
 from linkedmf.recommend.machine import Machine, as_design, summary
 from linkedmf.recommend.sampler import as_rated
@@ -27,7 +28,8 @@ from linkedmf.recommend.trained import Trained
 from linkedmf.recommend.training import run_epochs
 
 GROUPS = ("history", "raters", "time", "last")
-CONTEXT_SHARE = 0.01  # the first prior variance of the time and the last item, against the ids'
+# Factors are added for the context to use. These are the first prior variances.
+SPARE, SPARE_VARIANCE, CONTEXT_VARIANCE = 2, 0.05, 0.002
 FOLD_EPOCHS = 100
 
 
@@ -83,14 +85,14 @@ class FM(Trained[Contextual]):
         "time", and "last" (the item that the user rated before). The last two are used if the data
         has times. Implicit data uses none: they would give its answers away.
     rank, epochs, early_stopping, seed
-        The length of the factors, and the rest as for every trained model.
+        The most factors for each feature, and the rest as for every trained model.
 
     References
     ----------
     Rendle, S. (2010). Factorization machines. ICDM.
     """
 
-    rank: int = 12
+    rank: int = 16
     epochs: int = 60
     groups: Collection[str] = GROUPS
 
@@ -132,15 +134,17 @@ class FM(Trained[Contextual]):
         units = abs(design).max(axis=0).toarray().ravel()
         units[units == 0] = 1
         scaled = by_row(design, design.data / units[design.indices])[:, order]
-        # With this share, the sum of a row's factors starts as large as that of two ids'.
-        shares = [2 * count / max(np.sum(scaled.data**2, dtype=float), count)] * len(sizes)
-        scale, rng = _scale(targets), np.random.default_rng(self.seed)
+        # So the sum of a row's factors has the same prior variance, however many features it has.
+        variance = count / max(np.sum(scaled.data**2, dtype=float), count)
+        scale, rng = (
+            replace(_scale(targets), range=(-np.inf, np.inf)),
+            np.random.default_rng(self.seed),
+        )
         with serial_blas():
-            solver = Solver(sizes, [[]] * len(sizes), shares, range(len(sizes)), self.rank, rng)
+            solver = Solver([Group.new(size, self.rank, variance) for size in sizes], 1.0, rng)
             solver.prepare(scaled, scale.inward(targets), binary=scale.link == "probit")
             run_epochs("FM", solver, range(1, self.epochs + 1))
-        unbounded = replace(scale, range=(-np.inf, np.inf))
-        return Machine(float(solver.bias[0]), solver.means[np.argsort(order)], units, unbounded)
+        return Machine(float(solver.bias[0]), solver.means[np.argsort(order)], units, scale)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -148,8 +152,9 @@ class FM(Trained[Contextual]):
             raise InputError(f"groups must be a list from {listing(GROUPS)}; got {self.groups!r}.")
 
     def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Contextual:
-        learner = _Learner(self, catalog, rng)
-        self._train(learner, catalog, self._validation(catalog, held, rng))
+        seen, validation = self._divided(catalog, held, rng)
+        learner = _Learner(self, seen, catalog, rng)
+        self._train(learner, catalog, validation)
         return learner.scorer()
 
     def _extended(
@@ -190,22 +195,35 @@ class _Learner:
     matters. The solver fits that sum as the id's, with the rest as its prior mean. Items are alike.
     """
 
-    def __init__(self, model: FM, catalog: Catalog, rng: np.random.Generator) -> None:
-        self._context, self._rng = Context.of(model.groups, catalog), rng
-        self._scale = _scale(as_rated(catalog, rng).pairs.data)
+    def __init__(
+        self, model: FM, seen: Catalog, catalog: Catalog, rng: np.random.Generator
+    ) -> None:
+        self._context, self._rng, rated = (
+            Context.of(model.groups, catalog),
+            rng,
+            as_rated(seen, rng),
+        )
+        self._scale = _scale((catalog if catalog.rated else rated).pairs.data)
+        standard = Scale.standard(rated.pairs.data) if self._scale.link == "probit" else self._scale
         patterned = [
             side for side, name in enumerate(GROUPS[:2]) if name in model.groups and catalog.rated
         ]
-        groups, self._covariates = covariates(catalog, patterned, rng)
-        others = list(self._context.sizes.values()) if self._context else []
-        self._solver = Solver(
-            [*catalog.pairs.shape, *others],
-            [*groups, *([] for _ in others)],
-            [1.0, 1.0, *(CONTEXT_SHARE for _ in others)],
-            [ITEM],
-            model.rank,
-            rng,
+        known, self._covariates = covariates(catalog, patterned, rng)
+        # EVB fits the users and items alone, and is surer to find weak components in sparse data.
+        sides, noise, _ = solve_masked(
+            by_row(rated.pairs, standard.inward(rated.pairs.data)), known, rng
         )
+        order = np.argsort(-(sides[USER].strengths() * sides[ITEM].strengths())[BIASES:])[
+            : model.rank
+        ]
+        spare = min(model.rank - len(order), SPARE if self._context else 0)
+        for side in sides:
+            side.keep(np.append(1 - side.constant, BIASES + order))
+            side.grow(np.zeros((len(side.factors), spare), np.float32), SPARE_VARIANCE)
+        groups = [Group(side.prior, side.factors, side.spread) for side in sides]
+        for size in self._context.sizes.values() if self._context else ():
+            groups.append(Group.new(size, len(order) + spare, CONTEXT_VARIANCE))
+        self._solver = Solver(groups, 1.0 if self._scale.link == "probit" else noise, rng)
         self.parameters, self.epoch = self._solver.parameters, self._solver.epoch
 
     def prepare(self, catalog: Catalog) -> None:

@@ -5,48 +5,49 @@ which is learned.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from linkedmf.evb.priors import Prior
 from linkedmf.linalg.arrays import Floats, Ints, Singles, Sparse, spans
-from linkedmf.linalg.sparse import by_row, singles
+from linkedmf.linalg.sparse import by_row, singles, times
 from linkedmf.linalg.threads import compiled
 from linkedmf.recommend.machine import summary
 
 # For a target with variance 1.
-FIRST_VARIANCE, LEAST_NOISE = 0.15, 1e-4
+LEAST_NOISE = 1e-4
+SEED_SHARE = 0.2  # of its prior variance, that a new factor starts with
 # The priors are not learned in the first epochs: they would end factors that have no use yet.
 SETTLING = 3
-EXAMPLES_AT_ONCE = 2**16
+START_STEPS = 6
+EXAMPLES_AT_ONCE, CELLS_AT_ONCE = 2**16, 2**26
+
+
+class Group(NamedTuple):
+    """Features that share a prior, and their posterior: (features, weight and factors)."""
+
+    prior: Prior
+    means: Singles
+    spread: Singles
+
+    @classmethod
+    def new(cls, size: int, rank: int, variance: float) -> "Group":
+        """Return a group at zero, with this prior variance."""
+        prior, zeros = Prior([], size), np.zeros((size, rank + 1), np.float32)
+        prior.grow(np.full(rank + 1, variance))
+        return cls(prior, zeros, zeros)
 
 
 class Solver:
-    """Fits the parameters, which have a row for each feature, group after group.
+    """Fits the parameters, which have a row for each feature, group after group."""
 
-    The prior of a group's rows is a regression on its `covariates`, if it has any. The factors of
-    the `seeded` groups start at random, and the others at zero.
-    """
-
-    def __init__(
-        self,
-        sizes: Sequence[int],
-        covariates: Sequence[Sequence[Singles]],
-        shares: Sequence[float],
-        seeded: Sequence[int],
-        rank: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self.spans, self.priors = spans(sizes), list(map(Prior, covariates, sizes))
-        self._means, self._spread = np.zeros((2, rank + 1, sum(sizes)), np.float32)
-        for prior, share in zip(self.priors, shares, strict=True):
-            prior.grow(np.full(rank + 1, share * FIRST_VARIANCE))
-        for group in seeded:
-            size = np.sqrt(shares[group] * FIRST_VARIANCE)
-            self._means[1:, self.spans[group]] = rng.normal(0, size, (rank, sizes[group]))
-        self.bias, self.noise, self._epochs = np.zeros(1), np.ones(1), 0
+    def __init__(self, groups: Sequence[Group], noise: float, rng: np.random.Generator) -> None:
+        self.priors, means, spread = zip(*groups, strict=True)
+        self.spans, self._rng = spans(map(len, means)), rng
+        self._means, self._spread = (singles(np.vstack(own).T) for own in (means, spread))
+        self.bias, self.noise, self._epochs = np.zeros(1), np.array([noise]), 0
         self.parameters: list[Any] = [self._means, self._spread, self.bias, self.noise]
 
     @property
@@ -57,19 +58,59 @@ class Solver:
     def prepare(self, design: Sparse, targets: Floats, *, binary: bool) -> None:
         """Fit these examples from now on. Binary targets are 0 and 1, under a probit link."""
         self._by_feature, self._targets, self._binary = by_row(design.T), singles(targets), binary
-        means, starts = self.means, range(0, len(targets), EXAMPLES_AT_ONCE)
+        self._latent = self._targets.copy()
+        self._find_errors(design)
+        if not self._epochs and (empty := np.flatnonzero(~self._means[1:].any(axis=1)) + 1).size:
+            self._sweep(1)
+            seeds = self._leading(by_row(design), len(empty)).T
+            for prior, span in zip(self.priors, self.spans, strict=True):
+                self._means[empty, span] = seeds[:, span] * np.sqrt(
+                    SEED_SHARE * prior.variances[empty, None]
+                )
+            self._find_errors(design)
+
+    def _find_errors(self, design: Sparse) -> None:
+        means, starts = self.means, range(0, design.shape[0], EXAMPLES_AT_ONCE)
         values = [
             summary(by_row(design[at : at + EXAMPLES_AT_ONCE]), means)[:, 0].copy() for at in starts
         ]
-        self._latent, self._errors = (
-            self._targets.copy(),
-            singles(targets - np.concatenate(values) - self.bias),
+        self._errors = singles(self._latent - np.concatenate(values) - self.bias)
+
+    def _leading(self, design: Sparse, rank: int) -> Singles:
+        """Return the factors whose products best follow the errors, at a mean square of 1.
+
+        They are the leading eigenvectors of Σ error · x xᵀ without its diagonal, with the features
+        evened by how often they occur.
+        """
+        features = self._by_feature
+        squares = by_row(features, features.data**2)
+        counts, diagonal = squares.sum(axis=1)[:, None], (squares @ self._errors)[:, None]
+        even, weighted = (
+            singles((counts + counts.mean() + 1e-9) ** -0.5),
+            by_row(features, features.data * self._errors[features.indices]),
         )
+
+        def product(axes: Singles) -> Any:
+            parts = np.array_split(even * axes, 1 + design.shape[0] * rank // CELLS_AT_ONCE, axis=1)
+            return even * (
+                np.hstack([times(weighted, times(design, part)) for part in parts])
+                - diagonal * even * axes
+            )
+
+        # Each positive eigenvalue may have a negative twin, which is of no use.
+        axes = self._rng.standard_normal((len(even), 2 * rank), np.float32)
+        for _ in range(START_STEPS):
+            axes = singles(np.linalg.qr(product(axes))[0])
+        found = (axes @ np.linalg.eigh(axes.T @ product(axes))[1][:, ::-1])[:, :rank]
+        return singles(np.pad(found, ((0, 0), (0, rank - found.shape[1]))) * np.sqrt(len(found)))
 
     def epoch(self) -> None:
         """Update the priors, and then every parameter once."""
-        errors, features = self._errors, self._by_feature
         self._epochs += 1
+        self._sweep(len(self._means))
+
+    def _sweep(self, coordinates: int) -> None:
+        errors, features = self._errors, self._by_feature
         centers, ridges = np.empty_like(self._means), np.empty_like(self._means)
         for prior, span in zip(self.priors, self.spans, strict=True):
             if self._epochs > SETTLING:
@@ -87,7 +128,13 @@ class Solver:
         self.bias += shift
         parts = features.indptr, features.indices, features.data
         doubt = _update(
-            *parts, errors, np.float32(self.noise[0]), self._means, self._spread, centers, ridges
+            *parts,
+            errors,
+            np.float32(self.noise[0]),
+            self._means[:coordinates],
+            self._spread,
+            centers,
+            ridges,
         )
         if not self._binary and self._epochs >= SETTLING:
             self.noise[0] = max(

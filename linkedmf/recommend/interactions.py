@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from linkedmf.core.sparse import SparseBlock
 from linkedmf.linalg.arrays import Floats, Ints
 from linkedmf.linalg.sparse import from_keys
 from linkedmf.recommend.columns import as_ratings, as_times, column
-from linkedmf.recommend.features import Described, described
-from linkedmf.recommend.ids import ITEM, NOUNS, SIDES, USER, as_ids, in_order, positions
+from linkedmf.recommend.described import Described, described
+from linkedmf.recommend.ids import ITEM, NOUNS, SIDES, USER, appended, as_ids, in_order, positions
 
 ROW_SETS, COL_SETS = ("items", "user_features"), ("users", "item_features")
 
@@ -51,8 +52,9 @@ def interactions(
     time
         A column of dates or numbers.
     user_features, item_features
-        A DataFrame indexed by id, or a matrix whose row r is the id r. Its columns may hold
-        numbers, categories, text or lists of tags. An id with no interaction is a cold start.
+        A DataFrame whose index, or column `user` or `item`, is the id; or a matrix whose row r is
+        the id r. Its columns may hold numbers, categories, text or lists of tags. An id
+        with no interaction is a cold start.
 
     Returns
     -------
@@ -89,11 +91,13 @@ def interactions(
     features: list[Described | None] = [None, None]
     for side, given in enumerate((user_features, item_features)):
         if given is not None:
-            found = described(given, side)
+            found = described(given, ids[side], (user, item)[side])
             _check_overlap(ids[side], found.ids)
-            places, ids[side] = in_order(ids[side].append(found.ids).to_flat_index())
+            places, ids[side] = in_order(appended(ids[side], found.ids))
             codes[side], features[side] = places[codes[side]], found.on(ids[side])
     block = _merged(codes, (len(ids[USER]), len(ids[ITEM])), ratings, times)
+    roles = {"user": user, "item": item, "rating": rating, "time": time}
+    block = replace(block, columns={role: name for role, name in roles.items() if name is not None})
     if repeats := len(codes[USER]) - block.matrix.nnz:
         rule = "latest" if times is not None else "mean"
         warnings.warn(
@@ -151,8 +155,9 @@ def _from_matrix(matrix: Any) -> tuple[list[Ints], list[pd.Index], Floats | None
 def _check_overlap(ids: pd.Index, described_ids: pd.Index) -> None:
     if (positions(ids, described_ids) < 0).all():
         raise InputError(
-            f"No id in the index of {ids.name}_features ({listing(described_ids, EXAMPLES)}) is in "
-            f"the interactions ({listing(ids, EXAMPLES)}). Use set_index on its column of ids."
+            f"No id of {ids.name}_features ({listing(described_ids, EXAMPLES)}) is in the "
+            f"interactions ({listing(ids, EXAMPLES)}). Make its column of ids the index (in a "
+            "file, the first column)."
         )
 
 

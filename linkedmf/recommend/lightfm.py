@@ -61,10 +61,8 @@ class _Pairwise(Trained[Embedded]):
         return self._loss == "logistic" and bool((catalog.pairs.data <= 0).any())
 
     def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Embedded:
-        validation = self._validation(catalog, held, rng)
-        tastes = spectral(
-            validation.train if validation else catalog, self.rank, FIRST_LENGTHS[self._loss], rng
-        )
+        seen, validation = self._divided(catalog, held, rng)
+        tastes = spectral(seen, self.rank, FIRST_LENGTHS[self._loss], rng)
         vectors = [with_biases(side, 0.0, own) for side, own in enumerate(tastes)]
         features = catalog.features if self.uses_features else (None, None)
         start = Embedded(
@@ -76,7 +74,7 @@ class _Pairwise(Trained[Embedded]):
                 np.zeros((len(own.labels) + 1, self.rank + 2), np.float32) if own else None
                 for own in features
             ],
-            pool=np.flatnonzero(catalog.counts[ITEM]),
+            pool=catalog.pool,
         )
         learner = _Learner(self, start, features, rng, frozen=False)
         self._train(learner, catalog, validation)

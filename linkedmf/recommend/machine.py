@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from linkedmf.core.errors import InputError
@@ -29,6 +30,8 @@ def summary(design: Sparse, parameters: Singles) -> Singles:
 
 def as_design(given: Any) -> Sparse:
     """Check a sparse or dense matrix of examples × features, and return it as CSR."""
+    if isinstance(given, pd.DataFrame) and all(dtype.kind in REAL_KINDS for dtype in given.dtypes):
+        given = given.to_numpy(np.float64, na_value=np.nan)
     given = given if sparse.issparse(given) else np.asarray(given)
     if given.ndim != 2 or given.dtype.kind not in REAL_KINDS or not all(given.shape):
         raise InputError(

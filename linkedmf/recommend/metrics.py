@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.errors import InputError, check_count
+from linkedmf.core.errors import InputError, check_count, check_range
 from linkedmf.linalg.arrays import Floats, Ints
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.fitted import Fitted
-from linkedmf.recommend.ids import ITEM, USER, as_ids
+from linkedmf.recommend.ids import ITEM, USER, appended, as_ids
 from linkedmf.recommend.ranking import outranked
 from linkedmf.recommend.recommender import Recommender
 
@@ -54,12 +54,14 @@ def evaluate(
     True
     """
     check_count("k", k, 1)
+    if least_rating is not None:
+        check_range("least_rating", least_rating, -np.inf)
     given = Catalog.of(test)
     ids = list(given.ids)
     if items is not None:
         items = as_ids(items, ITEM)
-        ids[ITEM] = ids[ITEM].append(items)
-    state = model.knowing(ids)
+        ids[ITEM] = appended(ids[ITEM], items)
+    state = model.locate(ids)[0]
     held, every = state.catalog.apart(given, "test"), state.catalog.ids[ITEM]
     among = np.arange(len(every)) if items is None else np.unique(every.get_indexer(items))
     held = held.where(np.isin(held.items, among))

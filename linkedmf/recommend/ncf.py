@@ -120,8 +120,7 @@ class NCF(Trained[Neural]):
             raise InputError(f"The first of layers must be even; got {self.layers[0]}.")
 
     def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Neural:
-        validation = self._validation(catalog, held, rng)
-        seen = validation.train if validation else catalog
+        seen, validation = self._divided(catalog, held, rng)
         shapes = {
             "gmf": (self.rank, ()),
             "mlp": (0, self.layers),
@@ -165,7 +164,10 @@ def _start(
     width = product + sum(widths[:1]) // 2
     parts = [spectral(catalog, own, FIRST_LENGTH, rng) for own in (product, width - product) if own]
     users, items = map(np.hstack, zip(*parts, strict=True))
-    network, pool = Network.random(product, widths, rng), np.flatnonzero(catalog.counts[ITEM])
+    if product:  # one product starts as the item's popularity, which the spectrum leaves out
+        logs = np.log1p(catalog.counts[ITEM])
+        users[:, product - 1], items[:, product - 1] = 1, logs - logs[catalog.pool].mean()
+    network, pool = Network.random(product, widths, rng), catalog.pool
     return Neural(
         users=users, items=items, scale=Scale(link="logistic"), network=network, pool=pool
     )

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from linkedmf.linalg.arrays import Ints, Singles, Sparse
-from linkedmf.linalg.sparse import by_row, row_dot, rows_of
+from linkedmf.linalg.sparse import by_row, row_dot, rows_of, where
 from linkedmf.linalg.threads import by_rows, compiled
 from linkedmf.recommend.ranking import best
 
@@ -25,10 +25,7 @@ def links(matrix: Sparse, directions: Singles) -> Sparse:
     A pair that shares one user may do so by chance. The cosine tells whether the rest of the data
     also puts them together.
     """
-    short = by_row(
-        matrix, matrix.data * (np.diff(matrix.indptr) <= LONGEST_HISTORY)[rows_of(matrix)]
-    ).copy()
-    short.eliminate_zeros()
+    short = where(matrix, (np.diff(matrix.indptr) <= LONGEST_HISTORY)[rows_of(matrix)])
     count, by_item = matrix.shape[1], by_row(short.T)
     found, weights = np.empty((count, LINKS), np.intp), np.empty((count, LINKS), np.float32)
     parts = (part for own in (by_item, short) for part in (own.indptr, own.indices, own.data))

@@ -18,11 +18,14 @@ from linkedmf.recommend.ids import ITEM, SIDES, USER
 from linkedmf.recommend.sampler import as_rated
 from linkedmf.recommend.scorer import Scale, Scorer, with_biases
 from linkedmf.recommend.trained import Trained
+from linkedmf.recommend.training import restore, run_epochs, snapshot
+from linkedmf.recommend.validation import Validation, climb
 
 # In variances of the ratings.
 BIAS_VARIANCE, LEAST_NOISE = 0.2, 1e-4
 FIRST_SIZE = 0.3
 OFFSET_RIDGE, OFFSET_STEPS = 2.0, 3
+STRENGTHS, TRIAL_EPOCHS = ((1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0, 4.0, 8.0), 5), 4
 FOLD_EPOCHS = 50
 
 
@@ -56,7 +59,8 @@ class PMF(Trained[Factored]):
     biases
         Fit a bias for each user and item. The overall mean is always fitted.
     penalty
-        λ. By default it is the largest singular value that the residual would have as pure noise.
+        λ. By default it is the largest singular value that the residual would have as pure noise,
+        halved or doubled for as long as that improves the validation score.
     rank, epochs, early_stopping, seed
         The length of the vectors, and the rest as for every trained model.
 
@@ -82,8 +86,10 @@ class PMF(Trained[Factored]):
             check_range("penalty", self.penalty, 0)
 
     def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Factored:
-        learner = _Learner(self, catalog, rng)
-        self._train(learner, catalog, self._validation(catalog, held, rng))
+        learner, (_, validation) = _Learner(self, catalog, rng), self._divided(catalog, held, rng)
+        if validation is not None and self.penalty is None:
+            learner.tune(validation)
+        self._train(learner, catalog, validation)
         return learner.scorer()
 
     def _fold(self, scorer: Factored, catalog: Catalog, rng: np.random.Generator) -> Singles:
@@ -124,14 +130,14 @@ def _histories(catalog: Catalog) -> Sparse:
 
 class _Learner:
     def __init__(self, model: PMF, catalog: Catalog, rng: np.random.Generator) -> None:
-        self._model, self._rng = model, rng
+        self._model, self._rng, self._tuned = model, rng, False
         ratings = as_rated(catalog, rng).pairs.data
         scale = Scale.between(ratings, "logistic") if model.logistic else Scale.standard(ratings)
         if model.logistic:
             share = np.clip(scale.inward(ratings).mean(), 1e-6, 1 - 1e-6)
             scale = replace(scale, shift=math.log(share / (1 - share)))
         self._variance = float(_inward(scale, ratings).var()) or 1.0
-        self._noise = np.array([self._variance])
+        self._noise, self._strength = np.array([self._variance]), np.ones(1)
         shapes = [(len(ids), model.rank) for ids in catalog.ids]
         tastes = FIRST_SIZE * self._variance**0.25 * rng.standard_normal(shapes[ITEM], np.float32)
         self._scorer = Factored(
@@ -142,7 +148,7 @@ class _Learner:
             ridges=[np.full(2 + model.rank, np.inf) for _ in SIDES],
             offsets=np.zeros(shapes[ITEM], np.float32) if model.constrained else None,
         )
-        self.parameters = [*self._scorer.vectors, self._noise]
+        self.parameters = [*self._scorer.vectors, self._noise, self._strength]
         self.parameters += [] if self._scorer.offsets is None else [self._scorer.offsets]
 
     def prepare(self, catalog: Catalog) -> None:
@@ -159,14 +165,20 @@ class _Learner:
 
     def epoch(self) -> None:
         model, scorer = self._model, self._scorer
-        per_rating = float(_inward(replace(scorer.scale, offset=0.0), np.ones(1))[0])
+        per_rating = float(_inward(replace(scorer.scale, offset=0.0, range=(0, 1)), np.ones(1))[0])
         noise = max(float(self._noise[0]), LEAST_NOISE * self._variance)
         penalty = (
-            self._edge * math.sqrt(noise) if model.penalty is None else model.penalty * per_rating
+            self._strength[0] * self._edge * math.sqrt(noise)
+            if model.penalty is None
+            else model.penalty * per_rating
         )
         for side, ridge in enumerate(scorer.ridges):
             ridge[2:] = penalty
-            ridge[1 - side] = noise / (BIAS_VARIANCE * self._variance) if model.biases else np.inf
+            ridge[1 - side] = (
+                max(self._strength[0], 1) * noise / (BIAS_VARIANCE * self._variance)
+                if model.biases
+                else np.inf
+            )
             own, other = scorer.vectors[side], scorer.vectors[1 - side]
             centers = np.zeros_like(own)
             histories, offsets = self._histories if side == USER else None, scorer.offsets
@@ -183,7 +195,25 @@ class _Learner:
                 offsets[:] = histories.improved(
                     offsets, targets, weights, self._offset_ridge, OFFSET_STEPS
                 )
-        self._noise[0] = errors / self._cells[USER].nnz
+        if not self._tuned:
+            self._noise[0] = errors / self._cells[USER].nnz
+
+    def tune(self, validation: Validation) -> None:
+        """Scale the penalties: a clear signal needs weaker ones, and very sparse data stronger."""
+        self.prepare(validation.train)
+        run_epochs("PMF", self, range(1, TRIAL_EPOCHS + 1))
+        # From here on the residual would shrink with the penalty, and shrink the penalty in turn.
+        reached, self._tuned = {1.0: snapshot(self)}, True
+
+        def gains(choices: dict[str, float]) -> Floats:
+            strength = choices["strength"]
+            restore(self, reached[min(reached, key=lambda tried: abs(math.log(tried / strength)))])
+            self._strength[0] = strength
+            run_epochs("PMF", self, range(1, TRIAL_EPOCHS + 1))
+            reached[strength] = snapshot(self)
+            return validation.gains(self._scorer)
+
+        restore(self, reached[climb({"strength": STRENGTHS}, gains)["strength"]])
 
     def scorer(self) -> Factored:
         return self._scorer

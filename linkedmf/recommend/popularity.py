@@ -21,9 +21,8 @@ class Popularity(Recommender[Scorer]):
     """
 
     def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Scorer:
-        users, items = catalog.counts
-        shares = singles(items[:, None] / np.count_nonzero(users))
-        return Scorer(users=np.ones((len(users), 1), np.float32), items=shares, biases=1)
+        users = np.ones((len(catalog.ids[USER]), 1), np.float32)
+        return Scorer(users=users, items=singles(catalog.popularity[:, None]), biases=1)
 
     def _fold(self, scorer: Scorer, catalog: Catalog, rng: np.random.Generator) -> Singles:
         return np.ones_like(scorer.users)

@@ -11,18 +11,17 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.core.errors import DataWarning, InputError, check_count, counted, listing
-from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.sparse import SparseBlock
 from linkedmf.linalg.arrays import Floats, Ints, Singles
 from linkedmf.linalg.threads import serial_blas
+from linkedmf.recommend.additions import added
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess
 from linkedmf.recommend.columns import as_times
-from linkedmf.recommend.features import described
 from linkedmf.recommend.fitted import Fitted
 from linkedmf.recommend.grids import as_ratings
 from linkedmf.recommend.ids import ITEM, NOUNS, SIDES, USER, as_ids, positions
-from linkedmf.recommend.interactions import interactions, unlinked
 from linkedmf.recommend.ranking import top
 from linkedmf.recommend.scorer import Scorer
 
@@ -62,7 +61,7 @@ class Recommender(ABC, Generic[Own]):
                 f"predict scores pairs, but got {counted(len(ids[USER]), 'user')} and "
                 f"{counted(len(ids[ITEM]), 'item')}."
             )
-        state, at = self._locate(ids)
+        state, at = self.locate(ids)
         at = list(np.broadcast_arrays(*at))
         if times is not None:
             times = as_times(pd.Series(times, name="times"))
@@ -91,7 +90,7 @@ class Recommender(ABC, Generic[Own]):
             known[s] if given is None else as_ids(given, s)
             for s, given in enumerate((users, items))
         ]
-        state, (at, among) = self._locate(ids)
+        state, (at, among) = self.locate(ids)
         among = np.unique(among)
         omit = state.catalog.pairs if omit_seen else None
         found, raw = top(state.tiles(among), at, among, omit, max(min(k, len(among)), 1))
@@ -109,7 +108,7 @@ class Recommender(ABC, Generic[Own]):
         check_count("k", k, 1)
         known = self.state.catalog.ids
         ids = known[ITEM] if items is None else as_ids(items, ITEM)
-        state, (_, at) = self._locate([known[USER][:0], ids])
+        state, (_, at) = self.locate([known[USER][:0], ids])
         found, scores = state.similar(at, k)
         rows, ranks = np.nonzero(found >= 0)
         columns = {
@@ -128,34 +127,30 @@ class Recommender(ABC, Generic[Own]):
         Parameters
         ----------
         history
-            New interactions: the result of `interactions`, or a table with the columns user, item
-            and, if the model has them, rating and time. Each of their users gets a new vector from
-            all of that user's interactions. Items keep theirs.
+            New interactions: the result of `interactions`, or a table with the columns of the fit's
+            table. Each of their users gets a new vector from all of that user's interactions.
+            Items keep theirs.
         user_features, item_features
-            Features of the kinds that the model was fitted with, for a cold start.
+            Features of the kinds that the model was fitted with, for a cold start. They replace
+            all the earlier features of their ids.
         """
         state = self.state
         if state.levels is not None:
             raise InputError(
                 "fold_in needs a model that was fitted on the result of rec.interactions."
             )
-        catalog, changed = state.catalog, np.zeros(0, np.intp)
-        features = [
-            (side, described(given, side))
-            for side, given in enumerate((user_features, item_features))
-            if given is not None
-        ]
-        if history is not None:
-            history = self._as_history(history)
-            features[:0] = [(side, own) for side, own in enumerate(unlinked(history)[2]) if own]
-            new = Catalog.of(history)
-            catalog = catalog.with_pairs(new)
-            changed = np.sort(catalog.ids[USER].get_indexer(new.ids[USER][new.counts[USER] > 0]))
-        for side, own in features:
-            catalog = catalog.with_features(side, own)
+        features = user_features, item_features
+        catalog, changed = added(state.catalog, history, features, needs_ratings=state.rated)
         model = copy.copy(self)
         with serial_blas():
             model._state = self._extended(state, catalog, changed)
+        if len(idle := changed[~model._state.warm[USER][changed]]):
+            warnings.warn(
+                f"The history of {counted(len(idle), 'user')} ({listing(catalog.ids[USER][idle])}) "
+                "has no item that the model could learn from, so they are treated as having none.",
+                DataWarning,
+                stacklevel=2,
+            )
         return model
 
     def fitted(self) -> LinkedMatrices:
@@ -179,15 +174,25 @@ class Recommender(ABC, Generic[Own]):
             raise InputError(f"This {type(self).__name__} is not fitted. Call fit(data) first.")
         return self._state
 
-    def knowing(self, ids: Sequence[pd.Index]) -> Fitted[Own]:
-        """Return the fit, with the fallback for any of these users and items that it lacks."""
+    def locate(self, ids: Sequence[pd.Index]) -> tuple[Fitted[Own], list[Ints]]:
+        """Return the fit, with the fallback for any ids that it lacks, and the ids' positions."""
         state = self.state
-        if all((positions(state.catalog.ids[s], ids[s]) >= 0).all() for s in SIDES):
-            return state
-        if state.levels is not None:
-            unknown = (own for s in SIDES for own in ids[s][~ids[s].isin(state.catalog.ids[s])])
-            raise InputError(f"The grid has no sample or feature {listing(unknown)}.")
-        return self._extended(state, state.catalog.with_ids(ids), np.zeros(0, np.intp))
+        at = [positions(state.catalog.ids[side], ids[side]) for side in SIDES]
+        if all((own >= 0).all() for own in at):
+            return state, at
+        for side in SIDES:
+            if len(unknown := ids[side][at[side] < 0].unique()):
+                if state.levels is not None:
+                    raise InputError(f"The grid has no sample or feature {listing(unknown)}.")
+                warnings.warn(
+                    f"The model has never seen {counted(len(unknown), NOUNS[side])} "
+                    f"({listing(unknown)}), and falls back on what suits anyone. Use fold_in to "
+                    "give it a history or features.",
+                    DataWarning,
+                    stacklevel=3,
+                )
+        state = self._extended(state, state.catalog.with_ids(ids), np.zeros(0, np.intp))
+        return state, [state.catalog.ids[side].get_indexer(ids[side]) for side in SIDES]
 
     @abstractmethod
     def _fit(self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator) -> Own:
@@ -209,7 +214,7 @@ class Recommender(ABC, Generic[Own]):
         if isinstance(data, LinkedMatrices) and isinstance(data.blocks[0][0], SparseBlock):
             catalog = Catalog.of(data)
         elif self.predicts_ratings and isinstance(data, LinkedMatrices):
-            catalog, levels = as_ratings(as_linked(data))
+            catalog, levels = as_ratings(data)
         else:
             raise InputError(
                 f"{type(self).__name__} fits the result of rec.interactions(table)"
@@ -222,7 +227,12 @@ class Recommender(ABC, Generic[Own]):
                 f"{type(self).__name__} learns from ratings above zero; there is none."
             )
         if validation is not None:
-            held = self._used(catalog.apart(Catalog.of(validation), "validation"))
+            held = catalog.apart(Catalog.of(validation), "validation")
+            held = self._used(held) if used.rated else held.positives
+            if not held.pairs.nnz or (self.predicts_ratings and held.rated != used.rated):
+                raise InputError(
+                    f"The validation set has no {'ratings' if used.rated else 'rating above zero'}."
+                )
         with serial_blas():
             scorer = self._fit(used, held, np.random.default_rng(self.seed))
             guesses = [self._guess(side, scorer, used) for side in SIDES]
@@ -251,28 +261,3 @@ class Recommender(ABC, Generic[Own]):
             state.scorer.users[changed] = self._fold(start, own.of_users(informed), rng)
             state.warm[USER][changed] = True
         return state
-
-    def _as_history(self, history: Any) -> LinkedMatrices:
-        catalog = self.state.catalog
-        if isinstance(history, pd.DataFrame):
-            timed = catalog.times is not None and "time" in history
-            rated = self.state.rated or (catalog.rated and "rating" in history)
-            history = interactions(
-                history, rating="rating" if rated else None, time="time" if timed else None
-            )
-        if self.state.rated and not Catalog.of(history).rated:
-            raise InputError("The model predicts ratings, so the history needs them: pass rating=.")
-        return as_linked(history)
-
-    def _locate(self, ids: Sequence[pd.Index]) -> tuple[Fitted[Own], list[Ints]]:
-        state, known = self.knowing(ids), self.state.catalog.ids
-        for side in SIDES:
-            if len(unknown := state.catalog.ids[side][len(known[side]) :]):
-                warnings.warn(
-                    f"The model has never seen {counted(len(unknown), NOUNS[side])} "
-                    f"({listing(unknown)}), and falls back on what suits anyone. Use fold_in to "
-                    "give it a history or features.",
-                    DataWarning,
-                    stacklevel=3,
-                )
-        return state, [state.catalog.ids[side].get_indexer(ids[side]) for side in SIDES]

@@ -30,7 +30,7 @@ def examples(
 
     Negatives come from `pool`: by default the items that anyone has chosen, so never a new one.
     """
-    pool = np.flatnonzero(catalog.counts[ITEM]) if pool is None else pool
+    pool = catalog.pool if pool is None else pool
     users = np.repeat(catalog.users, negatives)
     items = np.empty_like(users)
     _draw_all(stream(rng), pool, catalog.pairs.indptr, catalog.items, users, items)

@@ -11,6 +11,8 @@ from linkedmf.linalg.arrays import Floats, Ints, Singles
 from linkedmf.linalg.sparse import pair_products
 from linkedmf.recommend.catalog import Catalog
 
+TAIL, MOST_SORTED = 0.01, 10**6
+
 # From some users to their raw scores of a fixed list of items.
 Tiles: TypeAlias = Callable[[Ints], Singles]
 
@@ -27,14 +29,21 @@ class Scale:
 
     @classmethod
     def standard(cls, ratings: Floats) -> "Scale":
-        """Return the scale on which these ratings have mean 0 and variance 1."""
+        """Return the scale on which these ratings have mean 0 and variance 1.
+
+        Its range leaves out wild values, such as 99 for "no answer": those that lie further outside
+        the middle 98% than that is wide.
+        """
+        low, high = np.quantile(ratings[:: 1 + len(ratings) // MOST_SORTED], [TAIL, 1 - TAIL])
+        if high > low:
+            ratings = np.clip(ratings, low - (high - low), high + (high - low))
         limits = float(ratings.min()), float(ratings.max())
         return cls(float(ratings.mean()), float(ratings.std()) or 1.0, "identity", limits)
 
     @classmethod
     def between(cls, ratings: Floats, link: Literal["logistic", "probit"]) -> "Scale":
         """Return the scale on which a link's 0 and 1 are the lowest rating and the highest."""
-        limits = float(ratings.min()), float(ratings.max())
+        limits = cls.standard(ratings).range
         return cls(limits[0], limits[1] - limits[0] or 1.0, link, limits)
 
     def __call__(self, raw: Singles | Floats) -> Floats:
@@ -43,8 +52,8 @@ class Scale:
         return np.asarray(np.clip(values, *self.range))
 
     def inward(self, ratings: Floats) -> Floats:
-        """Return ratings on the scale of link(x)."""
-        return (ratings - self.offset) / self.unit
+        """Return ratings on the scale of link(x), held within the range."""
+        return np.asarray((np.clip(ratings, *self.range) - self.offset) / self.unit)
 
 
 @dataclass(frozen=True, kw_only=True)

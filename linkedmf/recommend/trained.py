@@ -13,7 +13,7 @@ from linkedmf.recommend.recommender import Own, Recommender
 from linkedmf.recommend.training import Learner, train
 from linkedmf.recommend.validation import Validation, held_out
 
-# On small data the first epochs are few steps, so a fit is not judged before it has seen so many
+# On small data the first epochs are few steps, so a fit is not stopped before it has seen so many
 # interactions, or has run so many epochs.
 WARM_UP_PAIRS, WARM_UP_EPOCHS = 50_000, 10
 
@@ -52,13 +52,12 @@ class Trained(Recommender[Own]):
         check_count("epochs", self.epochs, 1)
         check_choice("early_stopping", self.early_stopping, (True, False))
 
-    def _validation(
+    def _divided(
         self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator
-    ) -> Validation | None:
-        if held is not None:
-            return Validation.of(catalog, held, rng)
-        parts = held_out(catalog, rng) if self.early_stopping else None
-        return parts and Validation.of(*parts, rng)
+    ) -> tuple[Catalog, Validation | None]:
+        """Return the interactions to start from, and the validation to stop by."""
+        parts = (catalog, held) if held else held_out(catalog, rng) if self.early_stopping else None
+        return (parts[0], Validation.of(*parts, rng)) if parts else (catalog, None)
 
     def _train(self, learner: Learner, catalog: Catalog, validation: Validation | None) -> None:
         warm_up = min(math.ceil(WARM_UP_PAIRS / catalog.pairs.nnz), WARM_UP_EPOCHS)

@@ -75,19 +75,18 @@ def train(
     )
     saved: list[NDArray[Any]] = []
     while done < epochs:
-        due = min(max(math.ceil(done * CHECK_GROWTH), warm_up, 1), epochs)
+        due = min(max(math.ceil(done * CHECK_GROWTH), 1), epochs)
         run_epochs(name, learner, range(done + 1, due + 1))
         done, checks[due] = due, validation.gains(learner.scorer())
         if not anchor or improves(checks[done], checks[anchor]):
             anchor = done
         if not best or checks[done].mean() > checks[best].mean():
-            best, saved = done, [parameter.copy() for parameter in learner.parameters]
-        if done >= max(PATIENCE * anchor, anchor + LEAST_PATIENCE):
+            best, saved = done, snapshot(learner)
+        if done >= max(PATIENCE * anchor, anchor + LEAST_PATIENCE, warm_up):
             break
     if improves(checks[best], checks[done]):
         done = best
-        for parameter, values in zip(learner.parameters, saved, strict=True):
-            parameter[...] = values
+        restore(learner, saved)
     if validation.train is not catalog:
         learner.prepare(catalog)
         run_epochs(name, learner, range(done + 1, done + math.ceil(FINISH * done) + 1))
@@ -97,6 +96,17 @@ def train(
     return pd.DataFrame(
         {"rmse": (-scores) ** 0.5} if validation.held.rated else {"rank_score": scores}
     )
+
+
+def snapshot(learner: Stepper) -> list[NDArray[Any]]:
+    """Return a copy of the parameters."""
+    return [parameter.copy() for parameter in learner.parameters]
+
+
+def restore(learner: Stepper, saved: Sequence[NDArray[Any]]) -> None:
+    """Put a snapshot back."""
+    for parameter, values in zip(learner.parameters, saved, strict=True):
+        parameter[...] = values
 
 
 def run_epochs(name: str, learner: Stepper, epochs: range) -> None:

@@ -1,6 +1,8 @@
 """Interactions that are kept from a fit, to tell how good it is."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM, USER
 from linkedmf.recommend.ranking import outranked
 from linkedmf.recommend.scorer import Scorer
+
+# The values of a choice, and the position of the one to start from.
+Ladder: TypeAlias = tuple[Sequence[float], int]
 
 # This share is held out, up to a number that tells fits apart. Too few tell nothing.
 SHARE, MOST_HELD, FEWEST_HELD = 0.05, 5000, 50
@@ -40,6 +45,23 @@ def improves(gains: Floats, before: Floats) -> bool:
     change = gains - before
     error = change.std() / np.sqrt(len(change))
     return bool(change.mean() > max(EVIDENCE * error, LEAST_GAIN * abs(before.mean())))
+
+
+def climb(
+    ladders: Mapping[str, Ladder], gains: Callable[[dict[str, float]], Floats]
+) -> dict[str, float]:
+    """Move each choice in turn along its ladder, for as long as that clearly helps."""
+    choices = {name: values[first] for name, (values, first) in ladders.items()}
+    best = gains(choices)
+    for name, (values, first) in ladders.items():
+        for rungs in (values[:first][::-1], values[first + 1 :]):
+            for value in rungs:
+                if not improves(found := gains(choices | {name: value}), best):
+                    break
+                choices[name], best = value, found
+            if choices[name] != values[first]:
+                break
+    return choices
 
 
 @dataclass(frozen=True)

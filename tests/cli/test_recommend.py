@@ -81,6 +81,7 @@ def test_ids_stay_text_and_repeats_are_reported(tmp_path):
             "user,film,stars\n1,2,3\n",
             "no column 'item'. Its header, on line 1, has 'user', 'film', 'stars'",
         ),
+        ('user,stars,item\na,1,y\nb,2,"Heroes\nc,3,z\nd,4,y\n', "a stray quote"),
         ("user,item,stars\n1,2,3\n1,,3\n", "row 2 of the table has no item"),
         ("user,item,stars\n1,2,3\n1,3,good\n", "'good' (row 2) is not a rating"),
     ],

@@ -85,6 +85,9 @@ def test_features_are_linked_blocks():
         ["2024-03-01", "2024-02-13T05:00", "2024-02-01"],
         ["01/03/2024", "13/02/2024", "01/02/2024"],
         ["03/01/2024", "02/13/2024", "02/01/2024"],
+        ["May 3, 2024", "Jan 5, 2024", "February 1, 2024"],
+        ["1/2/25 1:00 PM", "12/31/24 1:00 PM", "1/2/24"],
+        pd.PeriodIndex(["2024-03", "2024-02", "2024-01"], freq="M"),
         ["1 Mar 2024", "13 Feb 2024", "1 Feb 2024"],
         pd.to_datetime(["2024-03-01", "2024-02-13", "2024-02-01"]),
         pd.Categorical(["30", "4", "2"]),
@@ -109,6 +112,14 @@ def test_times_are_read_in_any_spelling(times):
         (TABLE.assign(stars=[1, 2, np.inf]), {"rating": "stars"}, "inf \\(row 2\\)"),
         (TABLE.assign(t="01/02/2024"), {"time": "t"}, "day or the month first"),
         (TABLE.assign(t=["2024-01-01", "soon", None]), {"time": "t"}, "'soon' \\(row 1\\)"),
+        (TABLE.assign(t=["13/01/2024", "01/13/2024", "1/1/24"]), {"time": "t"}, "month first, and"),
+        (TABLE.assign(t=pd.to_timedelta([1, 2, None])), {"time": "t"}, "NaT"),
+        (TABLE.assign(item=[10, "10", 2]), {}, "differ only in type"),
+        (
+            TABLE.assign(item=[1, 2, 3]),
+            {"item_features": pd.DataFrame({"film": [1, 2, 3]})},
+            "column 'film'",
+        ),
         (TABLE[:0], {}, "no interactions"),
         (np.eye(2), {}, "got ndarray"),
         (sparse.csr_array([[1, np.nan]]), {}, "user 0 and item 1"),
@@ -117,7 +128,7 @@ def test_times_are_read_in_any_spelling(times):
             {"item_features": pd.DataFrame({"x": [1]}, ["10"])},
             "no item '10', but there is 10",
         ),
-        (TABLE, {"user_features": pd.DataFrame({"id": ["a"]})}, "set_index"),
+        (TABLE, {"user_features": pd.DataFrame({"id": ["a"]})}, "column of ids"),
         (
             TABLE,
             {"user_features": pd.DataFrame({"x": [1, 2]}, ["a", "a"])},
@@ -129,6 +140,15 @@ def test_times_are_read_in_any_spelling(times):
 def test_bad_input_names_its_cause(table, options, message):
     with pytest.raises(lmf.InputError, match=message):
         rec.interactions(table, **options)
+
+
+def test_features_are_joined_by_the_column_of_ids_and_large_ids_stay_exact():
+    ids = [2**60 + 1, 2**60 + 2, 2**60 + 3]
+    table = pd.DataFrame({"user": 0, "film": np.array(ids, np.uint64)})
+    data = rec.interactions(
+        table, item="film", item_features=pd.DataFrame({"film": ids[::-1], "x": [3, 2, 1]})
+    )
+    assert data["items", "item_features"]["x"].to_dict() == dict(zip(ids, [1, 2, 3], strict=True))
 
 
 def test_the_omics_fit_takes_small_interactions_and_refuses_large_ones():

@@ -46,7 +46,8 @@ def test_unknown_users_and_items_count():
         rec.interactions(pd.DataFrame({"user": [1, 2, 2], "item": ["a", "a", "b"]}))
     )
     test = rec.interactions(pd.DataFrame({"user": [3, 1], "item": ["a", "new"]}))
-    assert rec.evaluate(model, test, k=1)["recall"] == 1 / 2
+    with pytest.warns(lmf.DataWarning, match="never seen 1"):
+        assert rec.evaluate(model, test, k=1)["recall"] == 1 / 2
 
 
 def test_pairs_that_were_trained_on_are_refused():

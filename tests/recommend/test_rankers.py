@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import linkedmf as lmf
 from linkedmf import recommend as rec
@@ -147,3 +148,28 @@ def test_a_rating_of_zero_is_seen_but_is_no_positive():
         assert np.mean((club(found["user"]) + 1) % 3 == club(found["item"])) < 0.05
         if not isinstance(model, rec.BPR):
             assert model.predict(disliked["user"], disliked["item"]).mean() < 0.2
+
+
+@pytest.mark.parametrize("name", ["evb", "bpr", "warp", "directau", "neumf"])
+def test_popularity_is_learned_where_it_is_all_there_is(name):
+    chosen = np.random.default_rng(0).random((500, 300)) < 0.8 / np.arange(1, 301) ** 0.7
+    train, test = rec.split(rec.interactions(sparse.csr_array(chosen)), by="user")
+    ours, best = (
+        rec.evaluate(m.fit(train), test)["ndcg"] for m in (RANKERS[name](), rec.Popularity())
+    )
+    assert ours > 0.85 * best > 0.15
+
+
+@pytest.mark.parametrize(
+    ("clubs", "users", "items", "share"), [(10, 20, 20, 0.15), (3, 5, 300, 0.4)]
+)
+def test_evb_finds_the_clubs_in_little_data(clubs, users, items, share):
+    inside = np.kron(np.eye(clubs), np.ones((users, items)))
+    model = rec.EVB().fit(
+        rec.interactions(
+            sparse.csr_array(np.random.default_rng(0).random(inside.shape) < share * inside)
+        )
+    )
+    found, alike = model.recommend(k=3), model.similar_items(k=3)
+    assert inside[found["user"], found["item"]].mean() > 0.9
+    assert np.mean(alike["item"] // items == alike["similar"] // items) > 0.9

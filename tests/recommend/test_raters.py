@@ -161,7 +161,26 @@ def test_constrained_pmf_learns_from_which_items_were_rated():
         }
     )
     plain, constrained = (
-        fitted(lambda c=c: rec.PMF(constrained=c), table).fitted().to_numpy() for c in (False, True)
+        fitted(lambda c=c: rec.PMF(constrained=c, biases=False), table).fitted().to_numpy()
+        for c in (False, True)
     )
     truth = np.outer(np.resize([1, 1, -1, -1], 60), taste)
-    assert rmse(constrained, truth) < 0.85 * rmse(plain, truth)
+    assert rmse(constrained, truth) < 0.5 < rmse(plain, truth)
+
+
+@pytest.mark.parametrize("make", [rec.EVB, rec.FM])
+def test_every_component_is_found_in_very_sparse_data(make):
+    table, *_ = ratings(1000, 1000, rank=5, share=0.028, noise=0.2)
+    assert error(fitted(make, table[table.index % 10 > 0]), table[::10]) < 0.3
+
+
+@every_model
+def test_a_few_wild_values_do_no_harm(make):
+    wild = TRAIN.assign(rating=TRAIN["rating"].where(TRAIN.index % 1000 > 0, 99))
+    assert error(fitted(make, wild)) < 0.45
+
+
+def test_rare_events_in_noise_get_no_component():
+    table, *_ = ratings(300, 200, share=0.2)
+    table["rating"] = 1.0 * (np.random.default_rng(0).random(len(table)) < 0.01)
+    assert fitted(rec.EVB, table).fitted().to_numpy().std() < 0.02

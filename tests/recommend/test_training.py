@@ -16,7 +16,10 @@ from linkedmf import recommend as rec
 from linkedmf.linalg import threads
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.sampler import examples
-from tests.recommend.planted import clicks, ratings, rmse
+from linkedmf.recommend.scorer import Scorer
+from linkedmf.recommend.training import train
+from linkedmf.recommend.validation import Validation
+from tests.recommend.planted import clicks, ratings
 
 MODELS = [rec.EVB, rec.PMF, rec.FM, rec.BPR, rec.LightFM, rec.DirectAU, rec.NCF]
 
@@ -65,28 +68,47 @@ def test_divergence_names_the_epoch_and_leaves_no_model(kind):
         model.recommend()
 
 
-def test_early_stopping_returns_to_the_best_epoch(caplog):
-    table, *_ = ratings(300, 100, share=0.25, noise=1.0)
-    train, held = rec.split(rec.interactions(table, rating="rating"))
+class Counter:
+    """Its one parameter counts the epochs, and is its prediction."""
+
+    def __init__(self):
+        self.parameters, self.sizes = [np.zeros((1, 1), np.float32)], []
+
+    def prepare(self, catalog):
+        self.size = catalog.pairs.nnz
+
+    def epoch(self):
+        self.parameters[0] += 1
+        self.sizes.append(self.size)
+
+    def scorer(self):
+        return Scorer(users=self.parameters[0], items=np.ones((3, 1), np.float32))
+
+
+def test_early_stopping_returns_to_the_best_epoch_and_then_learns_the_rest(caplog):
+    table = pd.DataFrame({"user": 0, "item": [0, 1, 2], "rating": 10.0})
+    whole, learner = Catalog.of(rec.interactions(table, rating="rating")), Counter()
+    parts = (whole.where((whole.items == 2) == held) for held in (False, True))
+    validation = Validation.of(*parts, np.random.default_rng(0))
     with caplog.at_level(logging.INFO, "linkedmf"):
-        model = rec.PMF(rank=4, penalty=0.01, epochs=500).fit(train, validation=held)
-    errors = model.history["rmse"]
-    assert caplog.messages[-1] == f"PMF: epoch {errors.index[-1]}"
-    assert errors.index[-1] < 100
-    assert errors.iloc[-1] > 1.01 * errors.min()
-    assert rec.evaluate(model, held)["rmse"] == pytest.approx(errors.min())
+        history = train("Counter", learner, whole, 500, validation)["rmse"]
+    np.testing.assert_array_equal(history, abs(history.index - 10))
+    assert history.idxmin() == 10
+    assert 25 <= history.index[-1] < 35
+    assert learner.sizes == [2] * history.index[-1] + [3] * 3
+    assert learner.parameters[0] == 10 + 3
+    assert caplog.messages[-1] == "Counter: epoch 13"
 
 
-def test_the_interactions_held_out_for_stopping_are_learned_in_the_end():
-    table, *_ = ratings(300, 100, share=0.25, noise=1.0)
-    data = rec.interactions(table, rating="rating")
-    stopped, whole = (rec.PMF(early_stopping=flag).fit(data) for flag in (True, False))
-    assert len(stopped.history) > len(whole.history) == 0
-    errors = [
-        rmse(model.predict(table["user"], table["item"]), table["rating"])
-        for model in (stopped, whole)
-    ]
-    assert errors[0] == pytest.approx(errors[1], rel=0.01)
+def test_a_validation_set_is_judged_as_the_model_is_and_never_trained_on():
+    table, *_ = ratings(share=0.5)
+    fitted, held = rec.split(rec.interactions(table, rating="rating"))
+    model = rec.PMF().fit(fitted, validation=held)
+    assert rec.evaluate(model, held)["rmse"] == pytest.approx(model.history["rmse"].min(), 0.01)
+    clicked, unrated = rec.split(rec.interactions(table))
+    assert list(rec.PMF().fit(clicked, validation=held).history) == ["rank_score"]
+    with pytest.raises(lmf.InputError, match="has no ratings"):
+        model.fit(fitted, validation=unrated)
 
 
 @given(st.integers(0, 999), st.floats(0.05, 1))
