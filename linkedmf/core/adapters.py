@@ -7,7 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.alignment import check_grouped, groups_by_label, joined_labels, members
+from linkedmf.core.alignment import (
+    check_grouped,
+    groups_by_label,
+    joined_labels,
+    members,
+    spelled_alike,
+)
 from linkedmf.core.errors import InputError, listing, quote
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.tables import NOUNS, Table, as_table
@@ -19,8 +25,10 @@ UNNAMED = "all"
 
 
 def grid_tables(blocks: Any) -> Tables:
-    """Read a dict of blocks, a nested list of them, one table, or an AnnData."""
-    if _is_anndata(blocks):
+    """Read a dict of blocks, a nested list of them, one table, an AnnData or a MuData."""
+    if is_mudata(blocks):
+        return mudata_tables(blocks, None, None)[0]
+    if is_anndata(blocks):
         return anndata_tables(blocks, None, None, None)
     if isinstance(blocks, list | tuple):
         blocks = _nested(blocks)
@@ -41,6 +49,7 @@ def grid_tables(blocks: Any) -> Tables:
 def vertical_tables(given: Any, groups: Any) -> tuple[Tables, dict[Hashable, pd.Index]]:
     """Read tables that share samples. Also returns each column set's samples."""
     tables = _named(given, "row set")
+    tables = dict(zip(tables, spelled_alike(list(tables.values()), COLS), strict=True))
     samples = joined_labels(list(tables.values()), COLS)
     if groups is None:
         return {(name, UNNAMED): table for name, table in tables.items()}, {UNNAMED: samples}
@@ -64,16 +73,10 @@ def anndata_tables(
     adata: Any, row_sets: str | None, col_sets: str | None, layer: str | None
 ) -> Tables:
     """Read an AnnData, split by a column of `var` and one of `obs`."""
-    if not _is_anndata(adata):
+    if not is_anndata(adata):
         raise InputError(f"Expected an AnnData; got {type(adata).__name__}.")
-    layers = [name for name in adata.layers if name is not None]
-    if layer not in layers and (layer is not None or adata.X is None):
-        place = "X" if layer is None else f"layer {layer!r}"
-        raise InputError(
-            f"The AnnData has no {place}. Its layers are: {listing(layers) or 'none'}."
-        )
     features, samples = _split(adata.var, row_sets, ROWS), _split(adata.obs, col_sets, COLS)
-    frame = (adata.to_memory() if adata.isbacked else adata).to_df(layer).T
+    frame = anndata_frame(adata, layer)
     return grid_tables(
         {
             (row_set, col_set): frame.iloc[rows, columns]
@@ -81,6 +84,44 @@ def anndata_tables(
             for col_set, columns in samples.items()
         }
     )
+
+
+def mudata_tables(
+    mdata: Any, col_sets: str | None, layer: Any
+) -> tuple[Tables, dict[Hashable, pd.Index]]:
+    """Read a MuData's modalities, split by a column of `obs`. Also returns each set's samples."""
+    if not is_mudata(mdata):
+        raise InputError(f"Expected a MuData; got {type(mdata).__name__}.")
+    layers = layer if isinstance(layer, Mapping) else dict.fromkeys(mdata.mod, layer)
+    if unknown := [name for name in layers if name not in mdata.mod]:
+        raise InputError(
+            f"The MuData has no modality {listing(unknown)}; it has {listing(mdata.mod)}."
+        )
+    frames = {
+        name: anndata_frame(own, layers.get(name), f"modality {name!r}")
+        for name, own in mdata.mod.items()
+    }
+    groups = None
+    if col_sets is not None:
+        holders = [own.obs for own in (mdata, *mdata.mod.values()) if col_sets in own.obs.columns]
+        if not holders:
+            raise InputError(
+                f"No obs of the MuData has a column {col_sets!r}. Its own has: "
+                f"{listing(mdata.obs.columns) or 'none'}."
+            )
+        groups = pd.concat([obs[col_sets].dropna() for obs in holders])
+        groups = groups[~groups.index.duplicated()]
+    return vertical_tables(frames, groups)
+
+
+def anndata_frame(adata: Any, layer: str | None, name: str = "AnnData") -> pd.DataFrame:
+    """Return an AnnData's values as features × samples."""
+    layers = [own for own in adata.layers if own is not None]
+    if layer not in layers and (layer is not None or adata.X is None):
+        place = "X" if layer is None else f"layer {layer!r}"
+        raise InputError(f"The {name} has no {place}. Its layers are: {listing(layers) or 'none'}.")
+    frame: pd.DataFrame = (adata.to_memory() if adata.isbacked else adata).to_df(layer).T
+    return frame
 
 
 def _split(annotation: pd.DataFrame, column: str | None, side: int) -> dict[Hashable, Any]:
@@ -118,6 +159,13 @@ def _nested(rows: Sequence[Any]) -> dict[Key, Any]:
     return {(i, j): block for i, row in enumerate(rows) for j, block in enumerate(row)}
 
 
-def _is_anndata(given: Any) -> bool:
+def is_anndata(given: Any) -> bool:
+    """Whether `given` is an AnnData, without importing the package."""
     anndata = sys.modules.get("anndata")  # it is loaded if `given` is one
     return anndata is not None and isinstance(given, anndata.AnnData)
+
+
+def is_mudata(given: Any) -> bool:
+    """Whether `given` is a MuData, without importing the package."""
+    mudata = sys.modules.get("mudata")
+    return mudata is not None and isinstance(given, mudata.MuData)

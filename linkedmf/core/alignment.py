@@ -1,6 +1,7 @@
 """Joining tables by label, and splitting them by group."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from linkedmf.core.errors import InputError, counted, listing, quote
 from linkedmf.core.presence import COLS, ROWS, connected_groups
+from linkedmf.core.spelling import respelled
 from linkedmf.core.tables import NOUNS, Table
 from linkedmf.linalg.arrays import Floats, Ints
 
@@ -38,6 +40,18 @@ def joined_labels(tables: Sequence[Table], side: int) -> pd.Index:
     return indexes[0].append(indexes[1:]).unique()
 
 
+def spelled_alike(tables: Sequence[Table], side: int) -> list[Table]:
+    """Return the tables with their labels on one side spelled as they first were."""
+    known, found = tables[0].labels[side], [tables[0]]
+    for table in tables[1:]:
+        labels = list(table.labels)
+        if table.labelled and tables[0].labelled and not labels[side].equals(known):
+            labels[side] = respelled(labels[side], known, table.name)
+            known = known.append(labels[side]).unique()
+        found.append(replace(table, labels=(labels[ROWS], labels[COLS])))
+    return found
+
+
 def placed(table: Table, features: pd.Index, samples: pd.Index) -> Floats:
     """Return a copy of a table's values under these labels, with NaN where it lacks one."""
     if features.equals(table.labels[ROWS]) and samples.equals(table.labels[COLS]):
@@ -57,6 +71,7 @@ def groups_by_label(groups: Any, tables: Sequence[Table], samples: pd.Index) -> 
         tables[0].labelled or set(groups.keys()) == set(samples)
     ):
         known = pd.Series(groups)
+        known = known.set_axis(respelled(known.index, samples, "the groups"))
         if not (used := known.index.isin(samples)).any():
             raise InputError(
                 f"No group is given for any sample of {tables[0].name} "

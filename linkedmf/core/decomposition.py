@@ -1,7 +1,7 @@
 """The result of a decomposition."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,10 +12,11 @@ from linkedmf.core.axis import Axis
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import InputError, counted
 from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.logistic import probabilities
 from linkedmf.core.model import Model
 from linkedmf.core.module import Module
+from linkedmf.core.preparation import Preparation
 from linkedmf.core.presence import COLS, ROWS, Support
-from linkedmf.core.samples import Samples
 from linkedmf.core.sparse import SparseBlock
 from linkedmf.core.variance import BETWEEN, NOISE, module_name, variance_table
 from linkedmf.linalg.arrays import Floats, spans
@@ -46,16 +47,27 @@ class Decomposition(Displayed):
     Attributes
     ----------
     data
-        The grid that was decomposed.
+        The grid that was decomposed, on the input's scale, with only the features that were kept.
+    working
+        The same on the model's scale. That is the input's for Gaussian data, log₂ for counts and
+        intensities, and the logit for binary data.
+    families
+        The family of each row set.
     modules
         The modules of rank above zero: those on the most blocks first, then by the order of
         their row sets and column sets.
     R, C
         Row sets × modules and column sets × modules: true where a module covers a set.
-    scores
-        (column set, sample) × (module, component): all modules' scores, zero outside their sets.
+    scores, loadings
+        (column set, sample), or (row set, feature), × (module, component): all modules' scores or
+        loadings, zero outside their sets.
+    components
+        For each (module, component): its sets, its number of samples, and its singular value in
+        units of the noise.
     means, noise_sd
-        (row set, feature) × column set, in the data's units.
+        (row set, feature) × column set, on the model's scale.
+    informed
+        (column set, sample) × module: false where a sample's scores have no data behind them.
     variance_explained
         Row sets × column sets: the share of a block's observed variance about `means` that the
         modules explain. NaN for a missing block.
@@ -75,13 +87,57 @@ class Decomposition(Displayed):
         method: str,
         convergence: Convergence,
         settings: Mapping[str, Any] | None = None,
+        preparation: Preparation | None = None,
+        pseudo_data: LinkedMatrices | None = None,
+        notes: Sequence[str] = (),
     ) -> None:
         order = sorted(model.modules, key=lambda s: (-len(s.rows) * len(s.cols), -len(s.rows), s))
         self.data, self.model = data, model
-        self.modules = [Module(data.axes, s, model.modules[s], model.noise_sd) for s in order]
+        self.modules = [
+            Module(data.axes, s, model.modules[s], model.noise_sd, model.rotations.get(s))
+            for s in order
+        ]
         self.method, self.convergence = method, convergence
-        self.notes: tuple[str, ...] = ()
-        self.settings = dict(settings or {})
+        self.notes, self.settings = tuple(notes), dict(settings or {})
+        self.preparation, self.pseudo_data = preparation or Preparation.plain(data), pseudo_data
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The arguments that would make this decomposition again."""
+        names = "data model method convergence settings preparation pseudo_data notes"
+        return {name: getattr(self, name) for name in names.split()}
+
+    def with_model(self, **changes: Any) -> "Decomposition":
+        """Return a copy in which some fields of the model are changed."""
+        parts = self.parts
+        parts["model"] = replace(self.model, **changes)
+        return Decomposition(**parts)
+
+    @cached_property
+    def working(self) -> LinkedMatrices:
+        return self.pseudo_data or self.preparation.inward(self.data)
+
+    @property
+    def families(self) -> dict[Hashable, str]:
+        return {
+            name: own.name
+            for name, own in zip(self.data.row_sets, self.preparation.families, strict=True)
+        }
+
+    @property
+    def informed(self) -> pd.DataFrame:
+        rows, cols = self.data.axes
+        seen = np.array(
+            [
+                np.hstack([self.data.observed_samples(i, j) for j in range(len(cols.names))])
+                for i in range(len(rows.names))
+            ]
+        )
+        marks = {
+            k: seen[list(m.support.rows)].any(axis=0) & cols.within(m.support.cols)
+            for k, m in enumerate(self.modules)
+        }
+        return pd.DataFrame(marks, cols.index).rename_axis(columns="module")
 
     @property
     def converged(self) -> bool:
@@ -113,6 +169,36 @@ class Decomposition(Displayed):
         return self._scores(cols, range(len(own)), own)
 
     @property
+    def loadings(self) -> pd.DataFrame:
+        rows, places = self.data.axes[ROWS], spans(module.rank for module in self.modules)
+        values = np.zeros((sum(rows.sizes), len(self._component_index)))
+        for module, place in zip(self.modules, places, strict=True):
+            values[rows.within(module.support.rows), place] = module.loading_values
+        return pd.DataFrame(values, rows.index, self._component_index)
+
+    @property
+    def components(self) -> pd.DataFrame:
+        sizes = self.data.axes[COLS].sizes
+        table = [
+            (
+                *(", ".join(map(str, names)) for names in (m.row_sets, m.col_sets)),
+                sum(sizes[j] for j in m.support.cols),
+                strength,
+            )
+            for m in self.modules
+            for strength in m.singular_values
+        ]
+        frame = pd.DataFrame(
+            table, self._component_index, ["row_sets", "col_sets", "samples", "strength"]
+        )
+        return frame.astype({"samples": int, "strength": float})
+
+    @cached_property
+    def _component_index(self) -> pd.MultiIndex:
+        pairs = [(k, at) for k, module in enumerate(self.modules) for at in range(module.rank)]
+        return pd.MultiIndex.from_tuples(pairs, names=["module", "component"])
+
+    @property
     def variance_explained(self) -> pd.DataFrame:
         rows, cols = self.data.axes
         shares = np.full((len(rows.names), len(cols.names)), np.nan)
@@ -122,7 +208,7 @@ class Decomposition(Displayed):
         return pd.DataFrame(shares, rows.name_index, cols.name_index)
 
     def signal(self, k: int | None = None) -> LinkedMatrices:
-        """Return the sum of the modules, or `modules[k]` alone, in the data's units."""
+        """Return the sum of the modules, or `modules[k]` alone, on the model's scale."""
         count = len(self.modules)
         if k is not None and not (isinstance(k, int | np.integer) and -count <= k < count):
             raise InputError(f"There is no module {k!r}: the fit has {counted(count, 'module')}.")
@@ -130,11 +216,18 @@ class Decomposition(Displayed):
         return LinkedMatrices.build(self.data.axes, partial(self._signal, chosen))
 
     def fitted(self) -> LinkedMatrices:
-        """Return the means plus the signal, in every cell, observed or not."""
-        return LinkedMatrices.build(self.data.axes, self.fitted_block)
+        """Return the means plus the signal, in every cell, back on the input's scale."""
 
-    def fitted_block(self, i: int, j: int) -> Floats:
-        """Return the means plus the signal for one block, by position."""
+        def block(i: int, j: int) -> Floats:
+            family, values = self.preparation.families[i], self.linear_block(i, j)
+            if family.name == "binary":
+                return probabilities(values)
+            return family.outward(values, self.preparation.sizes[i, self.data.axes[COLS].spans[j]])
+
+        return LinkedMatrices.build(self.data.axes, block)
+
+    def linear_block(self, i: int, j: int) -> Floats:
+        """Return the means plus the signal for one block, by position, on the model's scale."""
         values = self._signal(self.modules, i, j)
         values += self.model.means[i][j][:, None]
         return values
@@ -145,8 +238,9 @@ class Decomposition(Displayed):
         Parameters
         ----------
         new
-            A `LinkedMatrices`, a dict of tables by row set, one table, or an AnnData. Any row
-            sets, features and values may be absent. Features that the fit lacks are ignored.
+            A `LinkedMatrices`, a dict of tables by row set, one table, an AnnData or a MuData.
+            Any row sets, features and values may be absent. Features that the fit lacks are
+            ignored.
         col_set
             The samples' column set, if `new` does not name it. Samples of a column set that the
             fit never saw get the modules that all column sets share, and a `DataWarning`.
@@ -158,7 +252,7 @@ class Decomposition(Displayed):
         >>> lmf.ev_bidifac(data).transform({"rna": data["rna", "all"].iloc[:, :5]}).shape
         (5, 3)
         """
-        samples = Samples.aligned(new, col_set, self.data.axes)
+        samples = self.preparation.scaled(*self.preparation.samples(new, col_set, self.data.axes))
         cols = samples.axes[COLS]
         found = map(self.model.scores, (samples.values[:, s] for s in cols.spans), samples.cohorts)
         return self._scores(cols, samples.cohorts, list(found))
@@ -181,7 +275,7 @@ class Decomposition(Displayed):
     def _variance(self) -> pd.DataFrame:
         signal = partial(self._signal, self.modules)
         return variance_table(
-            self.data, self.modules, self.model.means, self.model.noise_sd, signal
+            self.working, self.modules, self.model.means, self.model.noise_sd, signal
         )
 
     def _signal(self, modules: Sequence[Module], i: int, j: int) -> Floats:
@@ -204,9 +298,7 @@ class Decomposition(Displayed):
             for module, place in zip(self.modules, places, strict=True):
                 if module.support in found:
                     values[span, place] = module.as_scores(found[module.support], cohort)
-        pairs = [(k, at) for k, module in enumerate(self.modules) for at in range(module.rank)]
-        columns = pd.MultiIndex.from_tuples(pairs, names=["module", "component"])
-        return pd.DataFrame(values, cols.index, columns)
+        return pd.DataFrame(values, cols.index, self._component_index)
 
     def _by_feature(self, row_sets: Sequence[Floats]) -> pd.DataFrame:
         rows, cols = self.data.axes

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from linkedmf.core import adapters
-from linkedmf.core.alignment import joined_labels, placed
+from linkedmf.core.alignment import joined_labels, placed, spelled_alike
 from linkedmf.core.axis import KINDS, Axis
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import InputError, counted, listing, quote
@@ -97,6 +97,19 @@ class LinkedMatrices(Displayed):
         """
         return cls.__new__(cls)._join(adapters.anndata_tables(adata, row_sets, col_sets, layer))
 
+    @classmethod
+    def from_mudata(cls, mdata: Any, *, col_sets: str | None = None, layer: Any = None) -> Self:
+        """Make each modality of a MuData a row set. Sparse values are made dense.
+
+        Parameters
+        ----------
+        col_sets
+            The column of `obs` that names each sample's set: the MuData's own, or a modality's.
+        layer
+            The layer to read in place of `X`: one name, or a dict by modality.
+        """
+        return cls.__new__(cls)._join(*adapters.mudata_tables(mdata, col_sets, layer))
+
     @property
     def row_sets(self) -> tuple[Hashable, ...]:
         return self.axes[ROWS].names
@@ -135,6 +148,16 @@ class LinkedMatrices(Displayed):
         shape = self.axes[ROWS].sizes[i], self.axes[COLS].sizes[j]
         return np.broadcast_to(np.nan if values is None else values, shape)
 
+    def observed_samples(self, i: int, j: int) -> NDArray[np.bool_]:
+        """Mark the samples that have a value in a block, by position."""
+        if isinstance(block := self.blocks[i][j], SparseBlock):
+            return np.asarray((np.diff(block.matrix.indptr) > 0) | (block.absent == 0))
+        return np.asarray(~np.isnan(self.block(i, j)).all(axis=0))
+
+    def row_set(self, i: int) -> NDArray[Any]:
+        """Return a copy of one row set, over all samples, by position."""
+        return np.hstack([self.block(i, j) for j in range(len(self.col_sets))])
+
     @classmethod
     def build(cls, axes: tuple[Axis, Axis], make: Callable[[int, int], Block]) -> Self:
         """Return the grid whose block at (i, j) is `make(i, j)`, unchecked and not copied."""
@@ -148,6 +171,7 @@ class LinkedMatrices(Displayed):
     ) -> Self:
         if not tables:
             raise InputError("The grid has no blocks.")
+        tables = _respelled(_respelled(tables, ROWS), COLS)
         rows = _axis(tables, ROWS)
         cols = (
             Axis(COLS, tuple(samples), tuple(samples.values())) if samples else _axis(tables, COLS)
@@ -193,6 +217,14 @@ class LinkedMatrices(Displayed):
 def as_linked(data: Any) -> LinkedMatrices:
     """Return `data` as a grid, if it is not one already."""
     return data if isinstance(data, LinkedMatrices) else LinkedMatrices(data)
+
+
+def _respelled(tables: adapters.Tables, side: int) -> adapters.Tables:
+    alike = dict(tables)
+    for name in dict.fromkeys(key[side] for key in tables):
+        if inside := {key: table for key, table in tables.items() if table and key[side] == name}:
+            alike.update(zip(inside, spelled_alike(list(inside.values()), side), strict=True))
+    return alike
 
 
 def _axis(tables: adapters.Tables, side: int) -> Axis:

@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from linkedmf.core.logistic import pseudo_data
 from linkedmf.core.presence import Support
 from linkedmf.core.projection import Penalty, project
-from linkedmf.linalg.arrays import Bools, Floats, Ints
+from linkedmf.linalg.arrays import Bools, Floats, Ints, spans
 from linkedmf.linalg.factors import Factors
+
+# Binary values are linearised so many times. Half steps do not overshoot.
+LOGIT_STEPS, LOGIT_DAMPING = 20, 0.5
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,10 @@ class Model:
         The means that the scores were fitted against, before any shrinkage.
     penalties
         How each module's scores were shrunk. One that has none is not shrunk.
+    curvatures
+        For each binary row set, by position, the weights that turn its values into pseudo-data.
+    rotations
+        For each module whose components are not its principal axes, the turn from those.
     """
 
     modules: Mapping[Support, Factors]
@@ -35,6 +43,8 @@ class Model:
     widths: Sequence[int]
     score_means: Sequence[Floats]
     penalties: Mapping[Support, Penalty] = field(default_factory=dict)
+    curvatures: Mapping[int, Floats] = field(default_factory=dict)
+    rotations: Mapping[Support, Floats] = field(default_factory=dict)
 
     def levels(self, cohort: int) -> tuple[Floats, Floats]:
         """Return all features' means and noise in a column set; past the last, their averages."""
@@ -43,6 +53,23 @@ class Model:
 
     def scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
         """Return the right factors of samples of a column set, for the modules that cover it."""
+        rows = spans(each.shape[1] for each in self.means)
+        working, fitted = values.copy(), np.tile(self.levels(cohort)[0][:, None], values.shape[1])
+        for _ in range(LOGIT_STEPS if self.curvatures else 0):
+            for i, curvature in self.curvatures.items():
+                working[rows[i]] = pseudo_data(values[rows[i]], fitted[rows[i]], curvature)
+            fitted += LOGIT_DAMPING * (
+                self.fitted(self._linear_scores(working, cohort), cohort) - fitted
+            )
+        return self._linear_scores(working, cohort)
+
+    def fitted(self, scores: Mapping[Support, Floats], cohort: int) -> Floats:
+        """Return the means plus the signal of samples with these right factors."""
+        means, sd = self.levels(cohort)
+        signal = sum(self.modules[support][0].T @ right for support, right in scores.items())
+        return np.asarray(means[:, None] + sd[:, None] * signal)
+
+    def _linear_scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
         supports = self._covering(cohort)
         row_set = np.repeat(np.arange(len(self.means)), [each.shape[1] for each in self.means])
         loadings = [self.modules[support][0] for support in supports]

@@ -46,7 +46,9 @@ class Module:
         support: Support,
         factors: Factors,
         noise_sd: Sequence[Floats],
+        rotation: Floats | None = None,
     ) -> None:
+        self._rotation = rotation
         self._axes, self._factors, self._noise_sd = axes, factors, noise_sd
         self.support = support
         self.row_sets: tuple[Hashable, ...] = tuple(axes[ROWS].names[i] for i in support.rows)
@@ -55,12 +57,17 @@ class Module:
 
     @property
     def singular_values(self) -> Floats:
-        return np.asarray(np.linalg.norm(self._principal[ROWS], axis=1))
+        return np.asarray(np.linalg.norm(self.components[ROWS], axis=1))
 
     @property
     def loadings(self) -> pd.DataFrame:
+        return self._frame(ROWS, self.loading_values)
+
+    @property
+    def loading_values(self) -> Floats:
+        """`loadings` without their labels."""
         inside = self._axes[ROWS].within(self.support.rows)
-        return self._frame(ROWS, (self._principal[ROWS][:, inside] * self._units[ROWS]).T)
+        return np.asarray((self.components[ROWS][:, inside] * self._units[ROWS]).T)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -83,15 +90,18 @@ class Module:
         return f"Module of rank {self.rank} on {sets}"
 
     @cached_property
-    def _principal(self) -> Factors:
+    def components(self) -> Factors:
+        """The factors over the whole grid, in units of the noise. Right ones are orthonormal."""
         left, right = principal_axes(*self._factors)
+        if self._rotation is not None:
+            left, right = self._rotation @ left, self._rotation @ right
         signs = np.sign(np.take_along_axis(left, np.abs(left).argmax(axis=1)[:, None], axis=1))
         return left * signs, right * signs
 
     @cached_property
     def _turn(self) -> Floats:
         """The matrix that takes the fitted right factor to the principal one."""
-        return np.asarray(np.linalg.lstsq(self._factors[COLS].T, self._principal[COLS].T)[0].T)
+        return np.asarray(np.linalg.lstsq(self._factors[COLS].T, self.components[COLS].T)[0].T)
 
     @cached_property
     def _units(self) -> tuple[Floats, Floats]:

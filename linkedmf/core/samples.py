@@ -14,6 +14,7 @@ from linkedmf.core.axis import Axis
 from linkedmf.core.errors import DataWarning, InputError, listing, quote
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.spelling import respelled
 from linkedmf.core.tables import Table
 from linkedmf.linalg.arrays import Bools, Floats, Ints
 
@@ -72,7 +73,7 @@ class Samples:
                 f"means and the modules that {listing(known.names)} all share. Error bars can "
                 "only guess how far a new cohort differs. To use a known one, name it in col_set.",
                 DataWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         order = [*known.names, *unseen]
         cohorts = [min(order.index(name), len(known.names)) for name in cols.names]
@@ -121,7 +122,7 @@ def _features(table: Table, row_set: Hashable, rows: Axis) -> Ints:
                 f"and the fit has {len(known):,}."
             )
         return np.arange(start, start + len(known))
-    found = known.get_indexer(table.labels[ROWS])
+    found = known.get_indexer(respelled(table.labels[ROWS], known, table.name))
     if (found < 0).all():
         raise InputError(
             f"No feature of {table.name} ({listing(table.labels[ROWS], EXAMPLES)}) is in the fit "

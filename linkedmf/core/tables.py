@@ -13,6 +13,10 @@ from linkedmf.linalg.arrays import Floats, Ints, to_host
 
 NOUNS = ("feature", "sample")
 REAL_KINDS = "biuf"
+MERGING = (
+    "Merge them with lmf.read(path, aggregate='mean'), with --aggregate on the command line, or "
+    "with table.groupby(level=0).mean()."
+)
 # Variances of variances must stay within the range of a double.
 LARGEST, SMALLEST = 1e100, 1e-100
 
@@ -91,7 +95,7 @@ def _labels(index: pd.Index, name: str, side: int) -> pd.Index:
         repeated = labels[labels.duplicated()].unique()
         raise InputError(
             f"In {name}, {NOUNS[side]} labels are repeated: {listing(repeated)}. "
-            "Rename the repeats, or merge them first."
+            + (MERGING if side == ROWS else "Rename the repeats, or drop them.")
         )
     return labels
 

@@ -4,7 +4,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ import pandas as pd
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import DataWarning, InputError, check_count, check_range, listing
 from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.preparation import Preparation
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.holes import Hider, Kind, classify, without
@@ -23,6 +24,7 @@ from linkedmf.linalg.arrays import Bools, Floats
 logger = logging.getLogger(__name__)
 
 MODELS = {"pmf": "PMF", "fm": "FM"}  # of linkedmf.recommend
+KEPT_CELLS = 1000
 KINDS = {Kind.ENTRY, Kind.COLUMN, Kind.ROW}
 # A feature is predictable if its gain on the mean passes so many standard errors, in so many cells.
 EVIDENCE, FEWEST_CELLS = 1.645, 5
@@ -34,7 +36,7 @@ class Holdout(Displayed):
 
     An `error` is a sum of squares as a share of that of filling in the feature's mean, so 0 is
     perfect and 1 is no gain. The mean is that of the values left in the block or, for a hidden row,
-    in the other column sets.
+    in the other column sets. Counts and intensities are compared as their log₂.
 
     Attributes
     ----------
@@ -45,12 +47,16 @@ class Holdout(Displayed):
         By `method`, `kind` (entry or column), `row_set` and `feature`: `cells`, `error`, and
         whether the feature is `predictable`: better than its mean, at the one-sided 5% level.
         That is NA with under five cells.
+    cells
+        Up to 1,000 hidden cells of each `method`, `kind` and `row_set`: the `actual` value, the
+        `imputed` one, its interval from `low` to `high`, and whether its error is `logged`.
     level
         The level of the intervals.
     """
 
     blocks: pd.DataFrame
     features: pd.DataFrame
+    cells: pd.DataFrame
     level: float
 
     def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
@@ -85,7 +91,7 @@ def holdout(
     Parameters
     ----------
     data
-        A `LinkedMatrices`, one DataFrame or array (features × samples), or an AnnData.
+        A `LinkedMatrices`, one DataFrame or array (features × samples), an AnnData or a MuData.
     methods
         Methods of `impute`, "pmf", "fm", or models of ratings from `linkedmf.recommend` with
         settings of your own. Those give no intervals.
@@ -116,34 +122,57 @@ def holdout(
     if not 0 < share <= 0.25:
         raise InputError(f"share must be in (0, 0.25]; got {share}.")
     data = as_linked(data)
-    truth, trials = data.to_numpy(), []
+    preparation = Preparation.of(data, options.pop("family", "auto"), options.pop("variable", None))
+    data, families, trials = preparation.chosen(data), preparation.families, []
+    options["family"] = {name: own.name for name, own in zip(data.row_sets, families, strict=True)}
+    # Errors are on the log scale where the model is, but with no size factors: those would leak.
+    logs = replace(preparation, sizes=np.ones_like(preparation.sizes)).inward
+    truth, logged_truth = data.to_numpy(), logs(data).to_numpy()
     hider = Hider(truth, data.axes, seed)
     for number in range(1, repeats + 1):
         logger.info("Mask %d of %d", number, repeats)
         hidden = hider.cells(KINDS, share, share, like_holes=False)
         masked, fit = without(data, hidden), None
-        cells = _cells(masked, truth, hidden)
-        at, actual = (cells["row"], cells["column"]), cells.pop("actual")
+        cells = _cells(logs(masked), logged_truth, hidden)
+        at = cells["row"], cells["column"]
+        cells["actual"], cells["logged"] = (
+            truth[at],
+            np.array([own.logged for own in families])[cells["row_set"]],
+        )
         for name, model in chosen.items():
             if model is not None:
-                values = copy.copy(model).fit(masked).fitted().to_numpy()[at]
-                covered = width = np.full(len(values), np.nan)
+                inner = copy.copy(model).fit(logs(masked)).fitted()
+                values = np.vstack(
+                    [own.outward(inner.row_set(i)) for i, own in enumerate(families)]
+                )[at]
+                low = high = np.full(len(values), np.nan)
             else:
                 with warnings.catch_warnings(action="ignore", category=DataWarning):
                     fit = fit or ev_bidifac(masked, device=device, seed=seed, **options)
                 # The hidden values were all observed, so no limit of detection applies to them.
-                settings = {"method": name, "censoring": False, "device": device}
-                filled = impute(masked, fit=fit, seed=seed + number, **settings)  # type: ignore[arg-type]
+                settings: dict[str, Any] = {"method": name, "censoring": False, "device": device}
+                filled = impute(masked, fit=fit, seed=seed + number, **settings)
                 values, low, high = (
                     g.to_numpy()[at] for g in (filled.values, *filled.interval(level))
                 )
-                covered, width = 1.0 * ((low <= actual) & (actual <= high)), high - low
-            squared = (values - actual) ** 2
-            trials.append(cells.assign(method=name, squared=squared, coverage=covered, width=width))
+                inner = logs(filled.values)
+            covered = np.where(np.isnan(low), np.nan, (low <= truth[at]) & (truth[at] <= high))
+            squared = (inner.to_numpy()[at] - logged_truth[at]) ** 2
+            found = {"imputed": values, "low": low, "high": high, "width": high - low}
+            trials.append(cells.assign(method=name, squared=squared, coverage=covered, **found))
     table = pd.concat(trials)
     if table.empty:
         raise InputError("The data is too small to hide any of it. Raise share or repeats.")
-    return Holdout(_by_block(table, data), _by_feature(table, data), level)
+    some = (
+        table.sample(frac=1, random_state=seed)
+        .groupby(["method", "kind", "row_set"])
+        .head(KEPT_CELLS)
+    )
+    some = some.assign(order=some["method"].map(list(chosen).index)).sort_values(
+        ["order", "kind", "row_set"], kind="stable", ignore_index=True
+    )
+    cells = _named(some, data, ["actual", "imputed", "low", "high", "logged"])
+    return Holdout(_by_block(table, data), _by_feature(table, data), cells, level)
 
 
 def _named_methods(methods: Sequence[Any], seed: int) -> dict[str, Any]:
@@ -184,7 +213,6 @@ def _cells(masked: LinkedMatrices, truth: Floats, hidden: Bools) -> pd.DataFrame
             "col_set": col_set,
             "row": row,
             "column": column,
-            "actual": actual,
             "baseline": (actual - means[row, col_set]) ** 2,
         }
     )

@@ -6,10 +6,18 @@ from typing import Any, Literal
 
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
-from linkedmf.core.errors import ConvergenceWarning, DataWarning, check_choice, check_count
+from linkedmf.core.errors import (
+    ConvergenceWarning,
+    DataWarning,
+    InputError,
+    check_choice,
+    check_count,
+)
 from linkedmf.core.layouts import ModuleSpec, observable, requested_supports
 from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.preparation import Preparation
 from linkedmf.core.presence import Support
+from linkedmf.evb.binary import fit_logits
 from linkedmf.evb.means import Center
 from linkedmf.evb.noise import NoiseKind
 from linkedmf.evb.notes import data_notes, layout_notes
@@ -25,6 +33,8 @@ def ev_bidifac(
     modules: ModuleSpec = "auto",
     center: Center = True,
     noise: NoiseKind = "feature",
+    family: str | Mapping[Any, str] = "auto",
+    variable: int | Mapping[Any, int] | None = None,
     device: Literal["cpu", "cuda"] = "cpu",
     seed: int = 0,
 ) -> Decomposition:
@@ -36,7 +46,7 @@ def ev_bidifac(
     Parameters
     ----------
     data
-        A `LinkedMatrices`, one DataFrame or array (features × samples), or an AnnData.
+        A `LinkedMatrices`, one DataFrame or array (features × samples), an AnnData or a MuData.
     modules
         The modules on offer. "all" is every subset of row sets by every subset of column sets.
         "bidifac" is those on one set or all sets of each side. "auto" is "all" up to 255 modules,
@@ -48,6 +58,12 @@ def ev_bidifac(
     noise
         "feature" gives each feature its own noise level, "block" one level to each block.
         "block" with `center=False` is the published model.
+    family
+        "gaussian", "counts", "intensity" (positive and unlogged) or "binary", or a dict of those by
+        row set. "auto" guesses each from its values, and `notes` says what it found.
+    variable
+        Keep only so many of each row set's features, or of those that a dict names: the ones that
+        vary most on the model's scale.
     device
         "cuda" runs on an NVIDIA GPU, through CuPy.
     seed
@@ -86,8 +102,20 @@ def ev_bidifac(
     data = as_linked(data)
     supports = requested_supports(modules, data.axes)
 
-    fit, notes = decompose(data, supports, {"center": center, "noise": noise}, xp, seed)
-    for note in notes:
+    preparation = Preparation.of(data, family, variable)
+    data, settings = preparation.chosen(data), {"center": center, "noise": noise}
+    binary = [i for i, own in enumerate(preparation.families) if own.name == "binary"]
+    if binary and not center:
+        raise InputError(
+            "Binary values need their means: leave center on, or pass family='gaussian'."
+        )
+
+    def fit_grid(grid: LinkedMatrices, rough: bool) -> Decomposition:
+        return decompose(grid, supports, settings, xp, seed, rough=rough)
+
+    working = preparation.inward(data)
+    fit = fit_logits(working, binary, fit_grid) if binary else fit_grid(working, False)
+    for note in fit.notes:
         warnings.warn(note, DataWarning, stacklevel=2)
     if not fit.converged:
         warnings.warn(
@@ -96,8 +124,16 @@ def ev_bidifac(
             ConvergenceWarning,
             stacklevel=2,
         )
-    fit.notes = (*notes, *layout_notes(data, modules))
-    return fit
+    return Decomposition(
+        data,
+        fit.model,
+        method=fit.method,
+        convergence=fit.convergence,
+        settings=settings | {"seed": seed},
+        preparation=preparation,
+        pseudo_data=fit.data if binary else None,
+        notes=(*preparation.notes, *fit.notes, *layout_notes(data, modules)),
+    )
 
 
 def decompose(
@@ -108,8 +144,8 @@ def decompose(
     seed: int,
     *,
     rough: bool = False,
-) -> tuple[Decomposition, list[str]]:
-    """Fit checked arguments. Returns the fit, and notes on the data that could not inform it."""
+) -> Decomposition:
+    """Fit Gaussian data, with checked arguments. The notes name what could not inform the fit."""
     blocks = [
         [None if b is None else DenseBlock(data.block(i, j), xp) for j, b in enumerate(row)]
         for i, row in enumerate(data.blocks)
@@ -123,7 +159,11 @@ def decompose(
         seed,
         rough=rough,
     )
-    fit = Decomposition(
-        data, model, method="EV-BIDIFAC", convergence=convergence, settings=settings
+    return Decomposition(
+        data,
+        model,
+        method="EV-BIDIFAC",
+        convergence=convergence,
+        settings=settings,
+        notes=data_notes(data, grid),
     )
-    return fit, data_notes(data, grid)

@@ -2,7 +2,8 @@
 
 The convex stage splits a shared component that is much stronger in one set than in another, and
 the cycles cannot join the pieces again. Nor can they free a component from a set in which it is
-only noise. Both moves are made here, on the factors, and leave the total signal as it was.
+only noise. Both moves are made here, on the factors, and leave the total signal as it was. A third
+gives a component a row set in which its piece was too weak to be found alone.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,8 +13,9 @@ import numpy as np
 
 from linkedmf.core.layouts import observable
 from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
-from linkedmf.evb.shrinkage import unshrunk
-from linkedmf.linalg.arrays import Floats
+from linkedmf.evb.shrinkage import evb_threshold, unshrunk
+from linkedmf.evb.working import WorkingGrid
+from linkedmf.linalg.arrays import Floats, spans, to_host
 from linkedmf.linalg.factors import Factors, principal_axes, whitener
 
 # Two components are joined when they share this much of the variance that chance leaves unshared.
@@ -48,6 +50,18 @@ def regroup(
                 union = Support.of(one.rows + other.rows, one.cols + other.cols)
                 if union in allowed:
                     moves.join(one, other, union, side)
+    return moves.modules
+
+
+def extend(
+    modules: Mapping[Support, Factors], grid: WorkingGrid, offered: Sequence[Support]
+) -> dict[Support, Factors]:
+    """Give components the row sets whose residuals follow their scores well beyond chance."""
+    moves, allowed = _Moves(modules, grid.presence), set(offered)
+    for support, i in product(offered, range(len(grid.row_sets))):
+        union = support.with_sets(ROWS, {*support.rows, i})
+        if support in moves.modules and union != support and union in allowed:
+            moves.extend(support, union, i, grid)
     return moves.modules
 
 
@@ -107,6 +121,43 @@ class _Moves:
             del self.modules[support]
             for target, mix in ((support, turn.T[~quiet]), (smaller, turn.T[quiet])):
                 self._add(target, side, mix @ (near * lengths), mix @ (far / lengths))
+
+    def extend(self, support: Support, union: Support, i: int, grid: WorkingGrid) -> None:
+        """Give `union` the directions of a module that row set i also has."""
+        own, (features, samples) = Support((i,), support.cols), map(spans, self._presence.sizes)
+        m, n = (self._presence.count(own, at) for at in SIDES)
+        # Its loadings are hardly shrunk there, so they gain only if their signal passes their
+        # noise.
+        least = max(
+            (np.sqrt(m) + np.sqrt(len(self.modules[support][ROWS]) - 1) + MARGIN) ** 2, 2 * m
+        )
+        if not m or least > evb_threshold(m, n):
+            return  # anything so strong has been found already
+        left, right = principal_axes(*self.modules[support])
+        raw, shares, row_set = np.zeros((len(left), len(left.T))), 1e-12, grid.row_sets[i]
+        for j in support.cols:
+            if (block := row_set.blocks[j]) is not None:
+                scores = right[:, samples[j]]
+                raw[:, features[i]] += to_host(block.times(grid.xp.asarray(scores), transpose=True))
+                for other, (loadings, theirs) in self.modules.items():
+                    if i in other.rows and j in other.cols:
+                        raw[:, features[i]] -= (
+                            scores @ theirs[:, samples[j]].T @ loadings[:, features[i]]
+                        )
+                shares = shares + row_set.counts[j] * np.vdot(scores, scores) / scores.size
+        raw[:, features[i]] *= row_set.dof[list(support.cols)].any(axis=0) / np.sqrt(shares)
+        squares, turn = np.linalg.eigh(raw @ raw.T)
+        loud = squares > least
+        # Or one feature alone follows them, as a single mutation drives a response.
+        rest = turn.T[~loud] @ raw
+        lengths = np.vecdot(rest.T, rest.T)
+        if lengths.max() > max((np.sqrt(len(rest)) + np.sqrt(2 * np.log(m))) ** 2, m):
+            turn[:, ~loud] = turn[:, ~loud] @ np.linalg.svd(rest[:, [lengths.argmax()]])[0][:, ::-1]
+            loud[len(rest) - 1] = True
+        if loud.any():
+            del self.modules[support]
+            self._add(support, ROWS, turn.T[~loud] @ left, turn.T[~loud] @ right)
+            self._add(union, ROWS, turn.T[loud] @ (left + raw), turn.T[loud] @ right)
 
     def _add(self, support: Support, side: int, near: Floats, far: Floats) -> None:
         """Add components to a module, and keep those of the sum that EVB could have kept."""

@@ -1,22 +1,23 @@
 """EV-BIDIFAC on a working grid: the convex start, the EVB cycles, and the passes between them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linkedmf.core.decomposition import Convergence
 from linkedmf.core.model import Model
-from linkedmf.core.presence import ROWS, Support
+from linkedmf.core.presence import COLS, ROWS, Support
 from linkedmf.core.projection import Penalty
 from linkedmf.evb.candidates import Candidates
 from linkedmf.evb.iteration import Iteration, momentum
 from linkedmf.evb.noise import NoiseKind, NoiseModel
-from linkedmf.evb.regroup import regroup
+from linkedmf.evb.regroup import extend, regroup
 from linkedmf.evb.signal import Signal
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Floats, to_host
+from linkedmf.linalg.factors import Factors
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +44,8 @@ POLISH = replace(FINAL, change=0.001, most_cycles=20)
 
 # Rounds of regrouping that may join components. One more only releases them.
 JOINS = 2
+# A row set with more features for each sample finds by itself whatever it could be given.
+SMALL = 14
 # Between passes over the data: enough to pay for one, and too few to chase a stale fill.
 FEWEST_CYCLES, MOST_CYCLES = 4, 20
 # Spares need so many cycles from their random start to find a component near the threshold.
@@ -72,6 +75,9 @@ def solve(
         solver.settle(ROUGH)
         if not solver.regroup(join=done < JOINS):
             break
+    if not published and solver.extend():
+        solver.settle(ROUGH)
+        solver.regroup(join=False)
     converged = solver.settle(SHORT if rough else FINAL)
     if published and not grid.has_holes:
         solver.settle(POLISH)
@@ -107,8 +113,24 @@ class _Solver:
     def regroup(self, *, join: bool) -> bool:
         """Move components to the modules that they belong to. Returns whether any moved."""
         before = self._lift(soft=False)[0].modules()
-        after = regroup(before, self._grid.presence, self._candidates.supports, join=join)
-        changed = {s: after.get(s) for s in before | after if after.get(s) is not before.get(s)}
+        return self._move(
+            before, regroup(before, self._grid.presence, self._candidates.supports, join=join)
+        )
+
+    def extend(self) -> bool:
+        """Give components the small row sets that follow them. Returns whether any moved."""
+        if not any(
+            size < SMALL * sum(self._grid.presence.sizes[COLS])
+            for size in self._grid.presence.sizes[ROWS]
+        ):
+            return False
+        before = self._lift(soft=False)[0].modules()
+        return self._move(before, extend(before, self._grid, self._candidates.supports))
+
+    def _move(self, before: Mapping[Support, Factors], after: Mapping[Support, Factors]) -> bool:
+        changed = {
+            s: after.get(s) for s in {**before, **after} if after.get(s) is not before.get(s)
+        }
         if changed:
             self.iteration.replace(changed)
             if self._grid.has_holes and after:

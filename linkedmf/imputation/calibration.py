@@ -64,7 +64,7 @@ def calibrate(
     truth = data.to_numpy()
     for number, (hidden, kinds) in enumerate(_masks(fit, truth, seed), 1):
         logger.info("Hold-out %d", number)
-        inner, _ = decompose(without(data, hidden), supports, fit.settings, xp, seed, rough=True)
+        inner = decompose(without(data, hidden), supports, fit.settings, xp, seed, rough=True)
         for trial in _trials(inner, truth, hidden, kinds, stack=stack):
             trials[trial.cells.kind].append(trial)
     lessons, table = {}, []

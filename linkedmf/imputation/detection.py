@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from linkedmf.core.families import unfit
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.samples import Samples
 from linkedmf.evb.notes import FEW_SAMPLES
@@ -19,11 +20,13 @@ class Detection:
     ----------
     limits
         By the position of each row set that has one.
+    features
+        For those row sets, each feature's sd, the sd of its mean, and its share of holes.
     """
 
     def __init__(self) -> None:
         self.limits: dict[int, Limit] = {}
-        self._features: dict[int, tuple[Floats, Floats, Floats]] = {}
+        self.features: dict[int, tuple[Floats, Floats, Floats]] = {}
 
     def learn(
         self, samples: Samples, given: Standard, spread: Spread, values: Floats, sd: Floats
@@ -34,13 +37,14 @@ class Detection:
         few = np.array(given.axes[COLS].sizes)[given.col_set] < FEW_SAMPLES
         for position, rows in enumerate(given.axes[ROWS].spans):
             holes = (kinds[rows] == Kind.ENTRY) | ((kinds[rows] == Kind.ROW) & few)
-            if not depends_on_abundance(samples.values[rows], holes):
+            binary = not unfit("binary", samples.values[rows]).any()
+            if binary or not depends_on_abundance(samples.values[rows], holes):
                 continue
             counts = given.counts[rows].sum(axis=1)
             own_sd = np.sqrt(spread.total[rows]) * given.sd[rows].mean(axis=1)
             mean_sd = np.hypot(own_sd / np.sqrt(np.maximum(counts, 1)), spread.level_sd[rows])
             lost = 1 - (counts + 1) / (counts + 1 + holes.sum(axis=1))
-            self._features[position] = own_sd, mean_sd, lost
+            self.features[position] = own_sd, mean_sd, lost
             feature = np.nonzero(holes)[0]
             within = _within(sd[rows][holes], own_sd[feature], mean_sd[feature])
             guesses = Guesses(values[rows][holes], within, feature, mean_sd, lost)
@@ -58,9 +62,7 @@ class Detection:
             rows = new.axes[ROWS].spans[position]
             holes = ((kinds == Kind.ENTRY) & new.listed)[rows]
             # Each sample stands alone, so each hole has its feature's mean to itself.
-            own_sd, mean_sd, lost = (
-                each[np.nonzero(holes)[0]] for each in self._features[position]
-            )
+            own_sd, mean_sd, lost = (each[np.nonzero(holes)[0]] for each in self.features[position])
             within = _within(sd[rows][holes], own_sd, mean_sd)
             guesses = Guesses(values[rows][holes], within, np.arange(len(lost)), mean_sd, lost)
             values[rows][holes], sd[rows][holes], _ = limit.correct(guesses)

@@ -28,10 +28,10 @@ CONSTANT_VALUES, CONSTANT_SD = 10, 1e-6
 
 @dataclass(frozen=True)
 class Filled:
-    """Features × samples matrices, in the data's units."""
+    """Features × samples matrices, on the model's scale."""
 
     samples: Samples
-    standard: Standard
+    own: bool  # whether they are the fit's own samples
     values: Floats
     sd: Floats
     kinds: NDArray[np.uint8]
@@ -52,14 +52,14 @@ class Imputer:
         self, fit: Decomposition, *, stack: bool, censoring: bool, device: str, seed: int
     ) -> None:
         self.fit, self.stack = fit, stack
-        self._censoring, self._device, self._seed = censoring and stack, device, seed
+        self.censoring, self.device, self.seed = censoring and stack, device, seed
         self.detection = Detection()
 
     @cached_property
     def calibration(self) -> tuple[dict[Kind, Lesson], pd.DataFrame]:
         """The lessons of the inner hold-out, and its table. It runs when first needed."""
         return calibrate(
-            self.fit, stack=self.stack, xp=device_namespace(self._device), seed=self._seed
+            self.fit, stack=self.stack, xp=device_namespace(self.device), seed=self.seed
         )
 
     def fill(self, new: Samples | None = None) -> Filled:
@@ -68,7 +68,7 @@ class Imputer:
         kinds = classify(~np.isnan(samples.values), samples.axes, by_sample=new is not None)
         lessons = self.calibration[0] if kinds.any() else {}
         given = self.reference
-        query = given if new is None else Standard.of(new, self.fit.model, fitted=False)
+        query = self.standard(new)
         values, sd = samples.values.copy(), np.zeros(kinds.shape)
         only_mean = np.zeros(kinds.shape, bool)
         for cells in cells_by_kind(kinds, samples.axes[ROWS].spans):
@@ -85,9 +85,13 @@ class Imputer:
         self._predictors.forget()
         if new is not None:
             self.detection.apply(new, values, sd)
-        elif self._censoring:
+        elif self.censoring:
             self.detection.learn(samples, given, self._spread, values, sd)
-        return Filled(samples, query, values, sd, kinds, only_mean, lessons)
+        return Filled(samples, new is None, values, sd, kinds, only_mean, lessons)
+
+    def standard(self, new: Samples | None) -> Standard:
+        """Return the fit's own samples, or `new` ones, in its units."""
+        return self.reference if new is None else Standard.of(new, self.fit.model, fitted=False)
 
     @cached_property
     def reference(self) -> Standard:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from linkedmf.core.errors import InputError
+from linkedmf.core.errors import InputError, check_range
 
 
 def pool(results: Iterable[Any], *, level: float = 0.95) -> pd.DataFrame:
@@ -38,8 +38,7 @@ def pool(results: Iterable[Any], *, level: float = 0.95) -> pd.DataFrame:
     fits = list(results)
     if len(fits) < 2 or not all(hasattr(fit, "params") and hasattr(fit, "bse") for fit in fits):
         raise InputError("pool needs two or more fitted models, each with params and bse.")
-    if not 0 < level < 1:
-        raise InputError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
+    check_range("level", level, 0, 1)
     if len({tuple(_flat(fit.params).index) for fit in fits}) > 1:
         raise InputError("The fits have different parameters. Fit the same model to every draw.")
     estimates, errors = (

@@ -1,21 +1,24 @@
 """A grid with its holes filled, and their uncertainty."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.display import Displayed
-from linkedmf.core.errors import InputError, check_count, counted, quote
+from linkedmf.core.errors import check_count, check_range, counted, quote
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import ROWS
 from linkedmf.core.samples import Samples
 from linkedmf.imputation.draws import Errors
 from linkedmf.imputation.error_model import normal_reach
 from linkedmf.imputation.holes import Kind
-from linkedmf.imputation.imputer import Imputer, weights_table
+from linkedmf.imputation.imputer import Filled, Imputer, weights_table
+from linkedmf.imputation.scales import Outward, chances
+from linkedmf.linalg.arrays import Floats
 
 # Without a hold-out for it, this share of a hole's error is taken to be its unknown mean's.
 UNMEASURED_TOGETHER = 0.5
@@ -27,7 +30,8 @@ class Imputation(Displayed):
     Attributes
     ----------
     values
-        The data, with every observed value unchanged and every hole filled.
+        The data, with every observed value unchanged and every hole filled, on the input's scale.
+        A binary hole gets a probability.
     sd
         The root mean square error expected of each filled value; zero where observed.
     was_missing
@@ -45,12 +49,43 @@ class Imputation(Displayed):
         The decomposition that the values build on.
     """
 
-    def __init__(self, imputer: Imputer, new: Samples | None = None) -> None:
-        self._imputer, self._filled = imputer, imputer.fill(new)
-        filled, grid = self._filled, self._filled.samples.grid
-        self.fit = imputer.fit
-        self.values, self.sd = grid(filled.values), grid(filled.sd)
-        self.was_missing, self.only_mean = grid(filled.kinds > 0), grid(filled.only_mean)
+    def __init__(
+        self, fit: Decomposition, imputer: Imputer, filled: Filled, outward: Outward
+    ) -> None:
+        self.fit, self._imputer, self._filled, self._outward = fit, imputer, filled, outward
+        self.values, self.sd = (
+            self._grid(filled.values, lambda p: p),
+            filled.samples.grid(outward.sd(fit, filled)),
+        )
+        self.was_missing = filled.samples.grid(np.isnan(outward.given.values))
+        self.only_mean = filled.samples.grid(filled.only_mean)
+
+    @classmethod
+    def of(
+        cls, fit: Decomposition, imputer: Imputer, new: tuple[Samples, Floats] | None = None
+    ) -> "Imputation":
+        """Fill the fit's own samples, or `new` ones with their size factors."""
+        filled = imputer.fill(new and fit.preparation.scaled(*new))
+        given, sizes = new or (
+            filled.samples if imputer.fit is fit else Samples.of(fit.data),
+            fit.preparation.sizes,
+        )
+        return cls(
+            fit, imputer, filled, Outward(given, sizes, chances(fit, filled, stack=imputer.stack))
+        )
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The arguments that would make this result again."""
+        return {
+            "fit": self.fit,
+            "imputer": self._imputer,
+            "filled": self._filled,
+            "outward": self._outward,
+        }
+
+    def _grid(self, inner: Floats, binary: Callable[[Floats], Floats]) -> LinkedMatrices:
+        return self._filled.samples.grid(self._outward.values(self.fit, inner, binary))
 
     @property
     def validation(self) -> pd.DataFrame:
@@ -63,7 +98,9 @@ class Imputation(Displayed):
     @property
     def detection_limits(self) -> dict[Hashable, float]:
         return {
-            self.fit.data.row_sets[i]: limit.level
+            self.fit.data.row_sets[i]: float(
+                self.fit.preparation.families[i].outward(np.array(limit.level))
+            )
             for i, limit in self._imputer.detection.limits.items()
         }
 
@@ -71,26 +108,30 @@ class Imputation(Displayed):
         """Return the low and high ends of intervals that hold this share of the missing values.
 
         Their widths are quantiles of the inner hold-out's errors, so they allow for heavy tails.
+        For a binary value, each end is 0 or 1.
         """
-        if not 0 < level < 1:
-            raise InputError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
+        check_range("level", level, 0, 1)
         filled, reach = self._filled, np.full(len(Kind) + 1, normal_reach(level))
         for kind, lesson in filled.lessons.items():
             reach[kind] = lesson.errors.reach(level)
         half = reach[filled.kinds] * filled.sd
-        return filled.samples.grid(filled.values - half), filled.samples.grid(filled.values + half)
+        low = self._grid(filled.values - half, lambda p: np.where(p >= level, 1.0, 0.0))
+        return low, self._grid(filled.values + half, lambda p: np.where(1 - p >= level, 0.0, 1.0))
 
     def draw(self, count: int, *, seed: int = 0) -> list[LinkedMatrices]:
         """Return completed grids for multiple imputation; `pool` combines analyses of them.
 
-        Each hole gets its value plus a normal error of its sd. Errors are correlated within a
-        missing column, row or block.
+        Each hole gets its value plus a normal error of its sd, on the model's scale. Errors are
+        correlated within a missing column, row or block. A binary value is drawn as 0 or 1.
         """
         check_count("count", count, 1)
         check_count("seed", seed)
         filled, rng = self._filled, np.random.default_rng(seed)
         return [
-            filled.samples.grid(filled.values + filled.sd * self._errors.draw(rng))
+            self._grid(
+                filled.values + filled.sd * self._errors.draw(rng),
+                lambda p: np.where(rng.random(p.shape) < p, 1.0, 0.0),
+            )
             for _ in range(count)
         ]
 
@@ -99,13 +140,20 @@ class Imputation(Displayed):
 
         The arguments are those of `Decomposition.transform`. No new sample affects another.
         """
-        return Imputation(self._imputer, Samples.aligned(new, col_set, self.fit.data.axes))
+        return Imputation.of(
+            self.fit, self._imputer, self.fit.preparation.samples(new, col_set, self.fit.data.axes)
+        )
 
     @cached_property
     def _errors(self) -> Errors:
         filled, together = self._filled, dict.fromkeys(Kind, UNMEASURED_TOGETHER)
         together |= {kind: lesson.together for kind, lesson in filled.lessons.items()}
-        return Errors(self._imputer.reference, filled.standard, filled.kinds, together)
+        return Errors(
+            self._imputer.reference,
+            self._imputer.standard(None if filled.own else filled.samples),
+            filled.kinds,
+            together,
+        )
 
     def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
         filled, rows = self._filled, self._filled.samples.axes[ROWS]

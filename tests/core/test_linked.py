@@ -120,8 +120,8 @@ BAD = {
         [table("a", "xy"), table("b", "yx")], groups=[1, 2]
     ),
     "one value for each of the 2 samples": lambda: Linked.vertical([ONES], groups="tissue"),
-    r"No sample label links row set 'r' \('x'\) with row set 'p' \('X'\)": lambda: Linked.vertical(
-        {"r": table("a", "x"), "p": table("b", "X")}
+    r"No sample label links row set 'r' \('x'\) with row set 'p' \('y'\)": lambda: Linked.vertical(
+        {"r": table("a", "x"), "p": table("b", "y")}
     ),
     "No feature label links column set 0": lambda: Linked.horizontal(
         [table("a", "x"), table("b", "x")]

@@ -1,0 +1,32 @@
+"""Binary values as Gaussian pseudo-data on the logit scale."""
+
+import numpy as np
+
+from linkedmf.linalg.arrays import Floats
+
+# Each feature's curvature is at least that of this probability, so that a step stays short.
+RAREST = 0.02
+MOST_LOGIT = 30.0
+
+
+def probabilities(logits: Floats) -> Floats:
+    """Return the logistic function."""
+    return np.asarray(1 / (1 + np.exp(-np.clip(logits, -MOST_LOGIT, MOST_LOGIT))))
+
+
+def first_logits(values: Floats) -> Floats:
+    """Return the logit of each feature's frequency, as a column."""
+    share = (np.nansum(values, axis=1) + 0.5) / (np.sum(~np.isnan(values), axis=1) + 1)
+    return np.asarray(np.log(share / (1 - share))[:, None])
+
+
+def curvatures(values: Floats, logits: Floats) -> Floats:
+    """Return each feature's mean of p(1 − p), over its observed values."""
+    p, seen = probabilities(logits), ~np.isnan(values)
+    means = np.sum(seen * p * (1 - p), axis=1) / np.maximum(seen.sum(axis=1), 1)
+    return np.asarray(np.maximum(means, RAREST * (1 - RAREST)))
+
+
+def pseudo_data(values: Floats, logits: Floats, curvature: Floats) -> Floats:
+    """Return the data whose squared error matches the logistic loss in slope and mean curvature."""
+    return np.asarray(logits + (values - probabilities(logits)) / curvature[:, None])

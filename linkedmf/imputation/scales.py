@@ -1,0 +1,94 @@
+"""Filled values, from the scale on which they were predicted back to the input's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.logistic import probabilities
+from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.core.samples import Samples
+from linkedmf.evb.fit import decompose
+from linkedmf.imputation.imputer import Filled
+from linkedmf.linalg.arrays import Floats, Namespace
+
+
+def as_gaussian(fit: Decomposition, xp: Namespace, seed: int) -> Decomposition:
+    """Return the fit that the predictors build on: of logs, and of 0/1 as it is.
+
+    The pseudo-data of a binary fit holds its scores, so an inner hold-out on that would leak.
+    """
+    data = fit.preparation.inward(fit.data)
+    if fit.pseudo_data is not None:
+        everything = Support.of(range(len(data.row_sets)), range(len(data.col_sets)))
+        supports = [module.support for module in fit.modules] or [everything]
+        return decompose(data, supports, fit.settings, xp, seed)
+    return (
+        fit
+        if data is fit.data
+        else Decomposition(
+            data, fit.model, method=fit.method, convergence=fit.convergence, settings=fit.settings
+        )
+    )
+
+
+def chances(fit: Decomposition, filled: Filled, *, stack: bool) -> dict[int, Floats]:
+    """Return each binary row set's probabilities. The stack averages the model's with its own."""
+    samples, found = filled.samples, {}
+    for i in fit.model.curvatures:
+        rows, parts = samples.axes[ROWS].spans[i], []
+        for j, (span, cohort) in enumerate(
+            zip(samples.axes[COLS].spans, samples.cohorts, strict=True)
+        ):
+            if filled.own:
+                parts.append(fit.linear_block(i, j))
+            else:
+                logits = fit.model.fitted(
+                    fit.model.scores(samples.values[:, span], cohort), cohort
+                )[rows]
+                parts.append(np.broadcast_to(logits, samples.values[rows, span].shape))
+        model = probabilities(np.hstack(parts))
+        found[i] = (model + np.clip(filled.values[rows], 0, 1)) / 2 if stack else model
+    return found
+
+
+@dataclass(frozen=True)
+class Outward:
+    """The samples as they were given, with their size factors and any probabilities."""
+
+    given: Samples
+    sizes: Floats
+    chances: dict[int, Floats]
+
+    def values(
+        self, fit: Decomposition, inner: Floats, binary: Callable[[Floats], Floats]
+    ) -> Floats:
+        """Return the given values, with `inner` in their holes, or `binary` of the chances."""
+        families = fit.preparation.families
+        if all(family.name == "gaussian" for family in families):
+            return inner
+        values = self.given.values.copy()
+        for i, (family, rows) in enumerate(zip(families, self.given.axes[ROWS].spans, strict=True)):
+            own = (
+                binary(self.chances[i])
+                if i in self.chances
+                else family.outward(inner[rows], self.sizes[i])
+            )
+            np.copyto(values[rows], own, where=np.isnan(values[rows]))
+        return values
+
+    def sd(self, fit: Decomposition, filled: Filled) -> Floats:
+        """Return the root mean square error of each filled value, on the input's scale."""
+        families = fit.preparation.families
+        if all(family.name == "gaussian" for family in families):
+            return filled.sd
+        sd = filled.sd.copy()
+        for i, (family, rows) in enumerate(zip(families, self.given.axes[ROWS].spans, strict=True)):
+            if i in self.chances:
+                sd[rows] = np.sqrt(self.chances[i] * (1 - self.chances[i]))
+            elif family.logged:  # of a log-normal variable, about its median
+                variance = np.minimum((np.log(2) * sd[rows]) ** 2, 100)
+                spread = np.sqrt(np.expm1(2 * variance) - 2 * np.expm1(variance / 2))
+                sd[rows] = np.exp2(filled.values[rows]) * self.sizes[i] * spread
+        return np.where(np.isnan(self.given.values), sd, 0.0)
