@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import matplotlib as mpl
 import pytest
 from hypothesis import settings
 
 import linkedmf as lmf
+from benchmarks.measure import SHARED_DATA
 from linkedmf.core.devices import device_namespace
 
+mpl.use("agg")
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -23,3 +26,8 @@ def pytest_runtest_setup(item):
             device_namespace("cuda")
         except lmf.DeviceError:
             pytest.skip("needs an NVIDIA GPU and CuPy")
+
+
+@pytest.fixture
+def public_data(monkeypatch):
+    monkeypatch.setenv("LINKEDMF_DATA", str(SHARED_DATA))

@@ -1,1 +1,6 @@
-"""Data to try the methods on."""
+"""Public studies, and planted data."""
+
+from linkedmf.datasets.files import fetch
+from linkedmf.datasets.studies import Dataset, beauty, brca, citeseq, cll, ucec
+
+__all__ = ["Dataset", "beauty", "brca", "citeseq", "cll", "fetch", "ucec"]

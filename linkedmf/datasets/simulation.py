@@ -117,7 +117,7 @@ def simulate(
     signal = planted_in(LinkedMatrices.build(axes, lambda i, j: None))
 
     def noisy(i: int, j: int) -> Floats:
-        values = signal.fitted_block(i, j)
+        values = signal.linear_block(i, j)
         values += by_set[i][j][:, None] * rng.standard_normal(values.shape)
         return values
 

@@ -1,10 +1,10 @@
 """Delimited text: where the table is in a file, and its cells."""
 
 import gzip
-import io
+import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from linkedmf.io.header import find_header
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 # The header is looked for in so many lines.
 HEAD_LINES = 200
+LINE = re.compile(r".*\n|.+")
 # pyarrow parses a file in pieces, and a piece must hold a whole line.
 LINES_PER_PIECE = 1000
 PIECE_BYTES = (2**20, 2**30)
@@ -37,18 +38,29 @@ class Delimited:
     @classmethod
     def open(cls, path: Path) -> "Delimited":
         """Read a file, and find its separator and its header."""
-        stream = io.StringIO(_text(path), newline=None)
-        head = list(islice(stream, HEAD_LINES))
+        return cls.of(path, read_text(path))
+
+    @classmethod
+    def of(cls, path: Path, text: str, skipped: int = 0) -> "Delimited":
+        """Find the table in a file's text, whose first `skipped` lines have been cut off."""
+        head = [line.group() for line in islice(LINE.finditer(text), HEAD_LINES)]
         if not (header := find_header(head)):
             raise InputError(
                 f"{path} is not a table: it needs a header, and under it rows that each hold a "
                 "label and values, separated by tabs, commas or semicolons."
             )
-        body = "".join(head[header.line :]) + stream.read()
-        return cls(path, header.separator, header.cells, body, header.line)
+        body = text[sum(map(len, head[: header.line])) :]
+        return cls(path, header.separator, header.cells, body, skipped + header.line)
 
-    def columns(self, kind: pa.DataType, missing: Sequence[str] = ()) -> pa.Table:
-        """Parse the body: the labels as text, and the other columns as `kind`.
+    def top(self) -> "Delimited":
+        """Return the table's first rows."""
+        lines = [line.group() for line in islice(LINE.finditer(self.body), HEAD_LINES)]
+        return replace(self, body="".join(lines))
+
+    def columns(
+        self, kind: pa.DataType, missing: Sequence[str] = (), only: Sequence[int] = ()
+    ) -> pa.Table:
+        """Parse the body: the labels as text, and the other columns, or `only` some, as `kind`.
 
         Raises `pyarrow.ArrowInvalid` if a cell is not of that kind.
         """
@@ -68,7 +80,9 @@ class Delimited:
                 delimiter=self.separator, newlines_in_values=True, invalid_row_handler=skip
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, kind) | {"0": pa.string()}, null_values=missing
+                column_types=dict.fromkeys(names, kind) | {"0": pa.string()},
+                null_values=missing,
+                include_columns=[names[at] for at in (0, *only)] if only else None,
             ),
         )
         if ragged:
@@ -78,10 +92,11 @@ class Delimited:
                 f"In {self.path}, line {line} has {counted(row.actual_columns, 'cell')} where the "
                 f"table has {row.expected_columns}. It starts {row.text[:40]!r}."
             )
+        quoted = '"' in self.body
         for position, texts in enumerate(
             table.columns if kind == pa.string() else table.columns[:1]
         ):
-            broken = texts.filter(pc.match_substring(texts, "\n"))
+            broken = texts.filter(pc.match_substring(texts, "\n")) if quoted else texts[:0]
             for text in broken.to_pylist():
                 # A real line break, as in a note, is not followed by a row's worth of separators.
                 if text.count(self.separator) >= (len(names) - 1 if position else 1):
@@ -91,7 +106,8 @@ class Delimited:
         return table
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """Return a file's text, with its lines ending in a line feed."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             raw = file.read()
@@ -103,4 +119,4 @@ def _text(path: Path) -> str:
     text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default="\0"))
     if "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as CSV or TSV, in UTF-8.")
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -1,17 +1,16 @@
 """Tables of interactions, and of the features of users and items, from files."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from linkedmf.core.errors import InputError, listing, quote
+from linkedmf.io.annotation import letters
+from linkedmf.io.cells import plain_numbers, records
 from linkedmf.io.delimited import Delimited
-from linkedmf.io.reading import plain_numbers, read_samples
+from linkedmf.io.sample_tables import read_samples
 
 TAG_SEPARATOR = "|"
 
@@ -22,19 +21,9 @@ def read_interactions(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
     places = {role: _place(source, role, name) for role, name in columns.items()}
     if len(set(places.values())) < len(places):
         raise InputError(f"In {path}, one column is named for two of {listing(places)}.")
-    try:
-        cells = source.columns(pa.string())
-    except pa.ArrowInvalid as error:
-        raise InputError(f"Cannot read {path} as a table: {error}.") from error
-    # As categories, so that each distinct id, rating or date is handled once.
-    table = pd.DataFrame(
-        {
-            role: pc.utf8_trim_whitespace(cells.column(at)).dictionary_encode().to_pandas()
-            for role, at in places.items()
-        }
-    )
+    table = records(source, list(places.values())).set_axis(list(places), axis=1)
     table.index = pd.RangeIndex(1, len(table) + 1, name="row")
-    empty = table == ""
+    empty = table.isna()
     table, empty = table[~empty.all(axis=1)], empty[~empty.all(axis=1)]
     if empty.any(axis=None):
         row, role = np.argwhere(empty)[0]
@@ -48,7 +37,7 @@ def read_interactions(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
             )
     for role in {"rating", "time"} & set(table.columns):
         spellings = table[role].cat.categories
-        plain = plain_numbers(pd.DataFrame({role: spellings}, spellings), source)[role]
+        plain = plain_numbers(pd.DataFrame({role: spellings}, spellings), path)[role]
         table[role] = table[role].map(plain)
     return table
 
@@ -68,11 +57,11 @@ def _tags(text: str) -> list[str]:
 
 def _place(source: Delimited, role: str, name: str) -> int:
     """Find a column by its name, or else by its letters and digits, or else by those and "id"."""
-    plain = [_letters(cell) for cell in source.header]
+    plain = [letters(cell) for cell in source.header]
     searches: Sequence[tuple[Sequence[str], str]] = [
         (source.header, name),
-        (plain, _letters(name)),
-        (plain, f"{_letters(name)}id"),
+        (plain, letters(name)),
+        (plain, f"{letters(name)}id"),
     ]
     for cells, wanted in searches:
         if (count := cells.count(wanted)) == 1:
@@ -83,7 +72,3 @@ def _place(source: Delimited, role: str, name: str) -> int:
         f"{source.path} has no column {quote(name)}. Its header, on line {source.header_line}, has "
         f"{listing(source.header, 10)}. Name the right one with --{role}, or add a header."
     )
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())

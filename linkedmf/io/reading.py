@@ -1,38 +1,59 @@
-"""Tables of measurements and tables of samples, from files."""
+"""Tables of measurements, from files."""
 
 import os
-import re
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
+from typing import Any, Literal, TypeAlias, get_args
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from linkedmf.core.errors import InputError, quote
-from linkedmf.core.tables import as_numbers, cell
+from linkedmf.core.adapters import anndata_frame
+from linkedmf.core.errors import DataWarning, InputError, check_choice, listing, quote
+from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.tables import as_numbers
+from linkedmf.io import containers, dialects
+from linkedmf.io.annotation import is_named, is_text
+from linkedmf.io.cells import DECIMAL, MISSING_NUMBER, numbers, records, texts, trimmed
 from linkedmf.io.delimited import HEAD_LINES, Delimited
+from linkedmf.io.long import merged, roles, widened
 
-# In any letter case. "None" and "-" are missing among numbers, but may be a treatment or a status.
-MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
-MISSING_NUMBER = (*MISSING, "none", "nd", "n.d.", "n.a.", "missing", "-", "--", ".", "?")
-# Columns of annotation that hold numbers, and so would pass for samples.
-NUMERIC_ANNOTATIONS = ("entrez_gene_id", "entrez_id", "entrezid", "length", "gene_length")
-DECIMAL_COMMA = re.compile(r"[−+-]?\d*,\d+([eE][+-]?\d+)?")
-THOUSANDS = re.compile(r"[−+-]?[1-9]\d{0,2},\d{3}")
-DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
+Aggregate: TypeAlias = Literal["mean", "median", "sum", "max", "first"]
+# By platform, or under None for a file that names no platform.
+Tables: TypeAlias = dict[Hashable, pd.DataFrame]
 
 
-def read(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Read a table of measurements: features in rows, samples in columns.
+def read(
+    path: str | os.PathLike[str],
+    *,
+    part: str | None = None,
+    layer: str | None = None,
+    long: Sequence[str] | None = None,
+    aggregate: Aggregate | None = None,
+) -> Any:
+    """Read a table of measurements, as features × samples.
 
-    The file is CSV or TSV, plain or gzipped, with sample labels in its header and feature labels
-    in its first column. Labels stay text. Titles above the header and empty rows are skipped.
+    The file may be CSV or TSV (plain or gzipped), Excel, Parquet, GCT, a GEO series matrix, the
+    output of MaxQuant, featureCounts, cBioPortal or R, a long table, h5ad or h5mu. Labels stay
+    text, and columns of annotation are left out.
+
+    Parameters
+    ----------
+    part
+        Which sheet, modality, platform of a long table, or MaxQuant quantity to read.
+    layer
+        The layer of an h5ad or h5mu file, in place of `X`.
+    long
+        For a long table whose columns have unusual names: those of the feature, the sample, the
+        value and perhaps the platform.
+    aggregate
+        How to merge repeated features. By default they are kept, and a grid refuses them.
 
     Returns
     -------
     DataFrame
-        Features × samples, as float64, with NaN where a value is missing.
+        As float64, with NaN where a value is missing. A file that holds several platforms gives a
+        `LinkedMatrices`, unless `part` names one.
 
     Examples
     --------
@@ -40,112 +61,126 @@ def read(path: str | os.PathLike[str]) -> pd.DataFrame:
     >>> lmf.read("data/rna.tsv").shape
     (200, 70)
     """
-    source = Delimited.open(Path(path))
+    tables = read_tables(Path(path), part=part, layer=layer, long=long, aggregate=aggregate)
+    return LinkedMatrices.vertical(tables) if len(tables) > 1 else tables.popitem()[1]
+
+
+def read_tables(
+    path: Path,
+    *,
+    part: str | None = None,
+    layer: str | None = None,
+    long: Sequence[str] | None = None,
+    aggregate: Aggregate | None = None,
+) -> Tables:
+    """Read each platform in a file. The arguments are those of `read`."""
+    check_choice("aggregate", aggregate, (None, *get_args(Aggregate)))
+    suffix = path.suffix.lower()
+    if layer is not None and suffix not in containers.SCVERSE:
+        raise InputError(f"Only h5ad and h5mu files have layers; got layer={layer!r} for {path}.")
+    if suffix in containers.SCVERSE:
+        data = containers.scverse(path)
+        parts = dict(data.mod) if suffix == ".h5mu" else {None: data}
+        tables = {
+            name: anndata_frame(own, layer, f"file {path}").astype(float)
+            for name, own in _chosen(parts, part, path).items()
+        }
+    elif suffix in containers.PARQUET:
+        tables = _chosen(_from_frame(containers.parquet(path), long, aggregate, path), part, path)
+    else:
+        text = containers.text_of(path, part)
+        tables = _from_text(
+            text, None if suffix in containers.EXCEL else part, long, aggregate, path
+        )
+    return {
+        name: merged(table, aggregate) if aggregate else table for name, table in tables.items()
+    }
+
+
+def _chosen(parts: dict[Any, Any], part: str | None, path: Path) -> dict[Any, Any]:
+    if part is not None and part not in parts:
+        known = listing(name for name in parts if name is not None) or "only one table"
+        raise InputError(f"{path} has no part {quote(part)}; it has {known}.")
+    return parts if part is None else {part: parts[part]}
+
+
+def _from_text(
+    text: str, part: str | None, long: Sequence[str] | None, aggregate: str | None, path: Path
+) -> Tables:
+    if found := dialects.gct(path, text):
+        return _chosen({None: trimmed(found[0], path)}, part, path)
+    series = dialects.geo(path, text)
+    if (source := series[0] if series else Delimited.of(path, text)) is None:
+        raise InputError(
+            f"{path} has no values. GEO keeps those of a sequencing study in its supplementary "
+            "files."
+        )
+    if (proteins := dialects.maxquant(source, part)) is not None:
+        return {None: trimmed(proteins, path)}
+    if columns := roles(source.header, long, path):
+        cells = records(source, [*columns[:2], *columns[3:]], columns[2])[columns]
+        return _chosen(widened(cells, aggregate, path), part, path)
+    return _chosen({None: _wide(source)}, part, path)
+
+
+def _wide(source: Delimited) -> pd.DataFrame:
+    path = source.path
     if _are_values(source.header[1:]):
         raise InputError(
-            f"In {source.path}, line {source.header_line} holds values such as {source.header[1]} "
+            f"In {path}, line {source.header_line} holds values such as {source.header[1]} "
             "where the samples' labels should be. Add a header."
         )
-    table = _measurements(source)
+    samples = _samples(texts(source.top(), MISSING_NUMBER), path)
+    table = trimmed(dialects.tidied(numbers(source, [1 + at for at in samples]), source), path)
     if table.index.name and _are_values(table.index[:HEAD_LINES]):
         raise InputError(
-            f"In {source.path}, the first column, {quote(table.index.name)}, holds values such as "
+            f"In {path}, the first column, {quote(table.index.name)}, holds values such as "
             f"{table.index[0]} where the features' labels should be. Add a column of labels or, "
             "if these are labels, leave the column's name empty."
         )
-    return table.loc[:, ~table.columns.str.lower().isin(NUMERIC_ANNOTATIONS)]
-
-
-def read_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Read a table of samples, such as a clinical table: one row a sample, its label first.
-
-    Files are as for `read`. A column of numbers becomes numeric, unless a leading zero shows it to
-    hold codes; every other column stays text.
-
-    Examples
-    --------
-    >>> import linkedmf as lmf
-    >>> lmf.read_samples("data/samples.tsv")["tissue"].value_counts().to_dict()
-    {'tumor': 40, 'normal': 30}
-    """
-    source = Delimited.open(Path(path))
-    table = _text_frame(source, MISSING)
-    for position in range(table.shape[1]):
-        column = table.iloc[:, [position]]
-        if not column.iloc[:, 0].dropna().astype(str).str.match(r"0\d").any():
-            try:
-                table.isetitem(
-                    position, pd.to_numeric(plain_numbers(column, source).iloc[:, 0]).array
-                )
-            except ValueError:
-                continue  # it holds text
     return table
 
 
-def read_sample_text(path: Path) -> pd.DataFrame:
-    """Read a table of samples with every cell as it is spelled."""
-    return _text_frame(Delimited.open(path), MISSING)
+def _from_frame(
+    table: pd.DataFrame, long: Sequence[str] | None, aggregate: str | None, path: Path
+) -> Tables:
+    if columns := roles(list(table.columns), long, path):
+        table = table.iloc[:, columns].set_axis(range(len(columns)), axis=1)
+        cells = table.astype(object).map(str, na_action="ignore")
+        cells[2] = as_numbers(table[[2]], str(path))
+        return widened(cells, aggregate, path)
+    if table.shape[1] < 2 or table.dtypes.iloc[0].kind == "f":
+        raise InputError(
+            f"In {path}, the first column, or the index, must hold the features' labels."
+        )
+    labels = pd.Index(
+        table.iloc[:, 0].astype(object).fillna("").map(str).tolist(), name=table.columns[0] or None
+    )
+    table = table.iloc[:, 1:].set_axis(labels).rename(columns=str)
+    table = table.iloc[:, _samples(table[:HEAD_LINES], path)]
+    return {None: trimmed(pd.DataFrame(as_numbers(table, str(path)), labels, table.columns), path)}
+
+
+def _samples(top: pd.DataFrame, path: Path) -> list[int]:
+    """Return the positions of the columns that are samples, judging by the table's first rows."""
+    named = [is_named(name) for name in top.columns]
+    words = [at for at, (_, cells) in enumerate(top.items()) if not named[at] and is_text(cells)]
+    samples = [at for at, own in enumerate(named) if not own and at not in words]
+    if not any(top.columns[samples]):
+        raise InputError(
+            f"{path} has no column of numbers; its columns are {listing(top.columns)}."
+        )
+    if words and len(samples) == 1 and top.index.has_duplicates:
+        raise InputError(
+            f"{path} looks like a long table. Name its columns with long=(feature, sample, value)."
+        )
+    if words:
+        message = f"In {path}, {listing(top.columns[words])} hold text, so are not samples."
+        warnings.warn(message, DataWarning, stacklevel=6)
+    return samples
 
 
 def _are_values(labels: Collection[str]) -> bool:
     """Whether labels look like measurements. Doses and times are decimals too, but in order."""
     decimals = [float(label.replace(",", ".")) for label in labels if DECIMAL.fullmatch(label)]
     return 2 * len(decimals) > len(labels) and sorted(decimals) not in (decimals, decimals[::-1])
-
-
-def _measurements(source: Delimited) -> pd.DataFrame:
-    try:
-        spellings = [spelling for word in MISSING for spelling in (word, word.upper())]
-        return _trimmed(_frame(source, source.columns(pa.float64(), spellings)), source)
-    except pa.ArrowInvalid:  # some cell is not a plain number
-        text = _text_frame(source, MISSING_NUMBER)
-    values = as_numbers(plain_numbers(text, source), str(source.path))
-    return pd.DataFrame(values, text.index, text.columns)
-
-
-def _frame(source: Delimited, table: pa.Table) -> pd.DataFrame:
-    labels = pd.Index(
-        [label.strip() for label in table.column(0).to_pylist()], name=source.header[0] or None
-    )
-    values = np.array([column.to_numpy() for column in table.columns[1:]]).T
-    return pd.DataFrame(values, labels, source.header[1:], dtype=values.dtype, copy=False)
-
-
-def _text_frame(source: Delimited, missing: tuple[str, ...]) -> pd.DataFrame:
-    try:
-        frame = _frame(source, source.columns(pa.string()))
-    except pa.ArrowInvalid as error:
-        raise InputError(f"Cannot read {source.path} as a table: {error}.") from error
-    cells = frame.map(lambda text: np.nan if text.strip().lower() in missing else text.strip())
-    return _trimmed(cells, source)
-
-
-def _trimmed(frame: pd.DataFrame, source: Delimited) -> pd.DataFrame:
-    """Drop the rows and columns that have neither a label nor a value."""
-    for side, noun in enumerate(("row", "column")):
-        unnamed = frame.axes[side] == ""
-        if unnamed.any():
-            filled = unnamed & frame.notna().to_numpy().any(axis=1 - side)
-            if filled.any():
-                position = filled.argmax() + 1 + side
-                raise InputError(
-                    f"In {source.path}, {noun} {position} of the table has values but no label."
-                )
-            frame = frame.loc[:, ~unnamed] if side else frame.loc[~unnamed]
-    return frame
-
-
-def plain_numbers(text: pd.DataFrame, source: Delimited) -> pd.DataFrame:
-    """Respell minus signs and decimal commas, unless the commas could also mark thousands."""
-    cells = [value for value in pd.unique(text.to_numpy().ravel()) if isinstance(value, str)]
-    commas = [value for value in cells if DECIMAL_COMMA.fullmatch(value)]
-    points = any("." in value and DECIMAL.fullmatch(value) for value in cells)
-    if commas and (points or all(map(THOUSANDS.fullmatch, commas))):
-        place = cell(text, *np.argwhere(text.to_numpy() == commas[0])[0])
-        raise InputError(
-            f"In {source.path}, the comma in {quote(commas[0])} {place} could mark decimals or "
-            "thousands. Save the file with decimal points, and no thousands separators."
-        )
-    respelled = commas + [value for value in cells if value.startswith("−")]
-    plain = {value: value.replace(",", ".").replace("−", "-") for value in respelled}
-    return text.map(lambda value: plain.get(value, value)) if plain else text

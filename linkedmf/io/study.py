@@ -1,20 +1,24 @@
 """A study as files: its tables in, and the tables of its results out."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+import re
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from linkedmf.core.decomposition import Decomposition
-from linkedmf.core.errors import InputError, listing, quote
+from linkedmf.core.errors import DataWarning, InputError, listing, quote
 from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.presence import COLS
+from linkedmf.core.spelling import respelled
 from linkedmf.core.variance import module_name
-from linkedmf.io.reading import read, read_sample_text
+from linkedmf.io.reading import read_tables
+from linkedmf.io.sample_tables import read_sample_text
 
 if TYPE_CHECKING:
     from linkedmf.imputation.result import Imputation
@@ -22,8 +26,14 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 FIT_FILES = ("summary.tsv", "loadings.tsv", "scores.tsv", "means.tsv", "noise_sd.tsv")
+SAVED_FIT = "fit.h5"
+REPORT_FILES = ("report.html", "tables.xlsx", SAVED_FIT)
 HOLDOUT_FILES = ("holdout_blocks.tsv", "holdout_features.tsv")
 SHOWN_COLUMNS = 20
+NAME = re.compile(r"\w[\w +-]*")
+
+# A file, and perhaps its sheet or modality.
+Source: TypeAlias = tuple[Path, str | None]
 
 
 @dataclass(frozen=True)
@@ -34,19 +44,38 @@ class Study:
     file_samples: Sequence[pd.Index]
 
     @classmethod
-    def read(cls, paths: Mapping[str, Path], samples: Path | None, group_by: str | None) -> "Study":
-        """Read one table for each row set, and split it by a column of the table of samples."""
-        groups = None if samples is None or group_by is None else _column(samples, group_by)
-        tables = {}
-        for name, path in paths.items():
+    def read(
+        cls,
+        sources: Mapping[str, Source],
+        samples: Path | None,
+        group_by: str | None,
+        **options: Any,
+    ) -> "Study":
+        """Read the files' tables as row sets, split by a column of the table of samples."""
+        groups = (
+            None
+            if samples is None or group_by is None
+            else column(read_sample_text(samples), group_by, samples)
+        )
+        tables: dict[Hashable, pd.DataFrame] = {}
+        for name, (path, part) in sources.items():
             logger.info("Reading %s", path)
-            tables[name] = read(path)
+            found = read_tables(path, part=part, **options)
+            named: dict[Any, pd.DataFrame] = (
+                {name: found.popitem()[1]} if len(found) == 1 else found
+            )
+            for own in named:
+                check_name(str(own), map(str, tables), str(path))
+            tables |= named
+        # A sample that two files spell differently is written as the first one spells it.
         data = LinkedMatrices.vertical(tables, groups=groups)
-        return cls(data, [table.columns for table in tables.values()])
+        known = data.axes[COLS].index.get_level_values("sample")
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            return cls(data, [respelled(table.columns, known, "") for table in tables.values()])
 
     def imputed_tables(self, filled: "Imputation") -> Iterator[tuple[str, pd.DataFrame]]:
         """Yield each row set's values, sd and marks, with the samples that it lacked last."""
-        rows, cols = self.data.axes
+        rows, cols = filled.values.axes
         in_grid = cols.index.get_level_values("sample")
         for i, own in enumerate(self.file_samples):
             order = own.append(list(self.file_samples)).unique()
@@ -58,7 +87,7 @@ class Study:
             )
             for name, (grid, dtype) in zip(imputed_files(str(rows.names[i])), grids, strict=True):
                 logger.info("Writing %s", name)
-                values = np.hstack([grid.block(i, j) for j in range(len(cols.names))], dtype=dtype)
+                values = grid.row_set(i).astype(dtype, copy=False)
                 yield name, pd.DataFrame(values[:, columns], rows.labels[i], order, copy=False)
 
 
@@ -70,24 +99,29 @@ def imputed_files(row_set: str) -> tuple[str, ...]:
 def fit_tables(fit: Decomposition) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield the tables of a fit, under the names in FIT_FILES."""
     summary = fit.summary().set_index("source")
-    tables = summary, _components(fit, ROWS), _components(fit, COLS), fit.means, fit.noise_sd
+    tables = summary, _flat(fit.loadings), _flat(fit.scores), fit.means, fit.noise_sd
     return zip(FIT_FILES, tables, strict=True)
 
 
-def _components(fit: Decomposition, side: int) -> pd.DataFrame:
-    """Put all modules' loadings, or scores, side by side: zero outside a module's sets."""
-    axis, columns = fit.data.axes[side], {}
-    for k, module in enumerate(fit.modules):
-        inside = axis.within(module.support[side])
-        for component, values in (module.scores if side == COLS else module.loadings).items():
-            column = columns[f"{module_name(k)} component {component}"] = np.zeros(len(inside))
-            column[inside] = values
-    return pd.DataFrame(columns, axis.index)
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis(
+        [f"{module_name(int(own[0]))} component {own[1]}" for own in table.columns], axis=1
+    )
 
 
-def _column(path: Path, name: str) -> pd.Series:
-    """Read one column of a table of samples, by its name in any letter case."""
-    table = read_sample_text(path)
+def check_name(name: str, taken: Iterable[str], source: str) -> None:
+    """Raise unless a row set's name can be that of a file of its own, on any system."""
+    if not NAME.fullmatch(name):
+        raise InputError(
+            f"{name!r} in {source!r} cannot name a table. Write NAME=FILE, with letters, "
+            "digits, spaces, '_', '+' and '-' in the name."
+        )
+    if same := [known for known in taken if known.casefold() == name.casefold()]:
+        raise InputError(f"Two tables have one name: {listing([*same, name])}. Write NAME=FILE.")
+
+
+def column(table: pd.DataFrame, name: str, path: Path) -> pd.Series:
+    """Return one column of a table of samples, by its name in any letter case."""
     names = list(table.columns)
     matches = [n for n in names if n == name] or [
         n for n in names if n.casefold() == name.casefold()

@@ -1,16 +1,20 @@
-"""Writing tables as TSV, into a folder, without losing what is there."""
+"""Writing results into a folder, without losing what is there."""
 
 import csv
 import io
 import tempfile
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from linkedmf.core.errors import InputError, listing
+
+# A table to write as TSV, or a function that writes a file.
+Content: TypeAlias = pd.DataFrame | Callable[[Path], object]
 
 # Numbers become text so many cells at a time, to bound the memory that takes.
 CELLS_AT_ONCE = 2**21
@@ -36,12 +40,15 @@ def check_destination(
         )
 
 
-def write_tables(folder: Path, tables: Iterable[tuple[str, pd.DataFrame]]) -> None:
-    """Write tables under their file names. None takes its place until all are written."""
+def write_files(folder: Path, files: Iterable[tuple[str, Content]]) -> None:
+    """Write files under their names. None takes its place until all are written."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        for name, table in tables:
-            _write_tsv(Path(staging, name), table)
+        for name, content in files:
+            if isinstance(content, pd.DataFrame):
+                _write_tsv(Path(staging, name), content)
+            else:
+                content(Path(staging, name))
         for path in list(Path(staging).iterdir()):
             path.replace(folder / path.name)
 
