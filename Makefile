@@ -26,6 +26,10 @@ bench: .venv/peers
 	$(BIN)/python -m benchmarks.studies
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.analysis
+	$(BIN)/python -m benchmarks.recommend.compare
+	$(BIN)/python -m benchmarks.recommend.scale
+	$(BIN)/python -m benchmarks.recommend.interfaces
 
 # Dependency groups need pip 25.1.
 .venv/package: pyproject.toml

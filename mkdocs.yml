@@ -3,8 +3,10 @@ nav:
   - index.md
   - data.md
   - fitting.md
+  - interpreting.md
   - imputation.md
   - recommending.md
+  - saving.md
   - command-line.md
   - method.md
   - method-recommend.md

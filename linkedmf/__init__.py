@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from linkedmf import datasets
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import ConvergenceWarning, DataWarning, DeviceError, InputError
 from linkedmf.core.linked import LinkedMatrices
@@ -11,13 +12,20 @@ from linkedmf.datasets.simulation import Simulation, simulate
 from linkedmf.evb.fit import ev_bidifac
 
 if TYPE_CHECKING:
+    from linkedmf import plotting as pl
     from linkedmf import recommend
+    from linkedmf import tools as tl
     from linkedmf.evaluation.holdout import Holdout, holdout
     from linkedmf.imputation.estimator import LinkedImputer
     from linkedmf.imputation.impute import impute
     from linkedmf.imputation.pooling import pool
     from linkedmf.imputation.result import Imputation
-    from linkedmf.io.reading import read, read_samples
+    from linkedmf.io.annotating import annotate
+    from linkedmf.io.mofa import to_mofa
+    from linkedmf.io.reading import read
+    from linkedmf.io.sample_tables import read_samples
+    from linkedmf.io.saving import load, save
+    from linkedmf.plotting.report import report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,14 +40,22 @@ __all__ = [
     "LinkedMatrices",
     "Module",
     "Simulation",
+    "annotate",
+    "datasets",
     "ev_bidifac",
     "holdout",
     "impute",
+    "load",
+    "pl",
     "pool",
     "read",
     "read_samples",
     "recommend",
+    "report",
+    "save",
     "simulate",
+    "tl",
+    "to_mofa",
 ]
 
 # These bring libraries of their own, which a plain fit should not wait for.
@@ -51,13 +67,19 @@ _ON_DEMAND = {
     "pool": "imputation.pooling",
     "Imputation": "imputation.result",
     "read": "io.reading",
-    "read_samples": "io.reading",
+    "read_samples": "io.sample_tables",
+    "annotate": "io.annotating",
+    "save": "io.saving",
+    "load": "io.saving",
+    "to_mofa": "io.mofa",
+    "report": "plotting.report",
 }
+_PACKAGES = {"recommend": "recommend", "tl": "tools", "pl": "plotting"}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "recommend":
-        return import_module(f"{__name__}.{name}")
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{_PACKAGES[name]}")
     if name in _ON_DEMAND:
         return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -113,7 +113,7 @@ SEARCHES = [
         "cornac_neumf",
         "beauty",
         [2, 4, 6, 9, 13, 18],
-        {"width": [32], "lr": [0.001, 0.003], "reg": [1e-6, 1e-5], "batch_size": [1024]},
+        {"width": [32], "lr": [0.001, 0.003], "reg": [0.0, 1e-7], "batch_size": [1024]},
     ),
 ]
 

@@ -1,85 +1,93 @@
 """What every command does around its work: check, read, show progress, write, report errors."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import pandas as pd
 import typer
 
-from linkedmf.cli.options import CENTERS, named_paths
+from linkedmf.cli.options import fit_options, named_sources
 from linkedmf.cli.progress import progress
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import DataWarning, InputError
+from linkedmf.io.containers import SCVERSE
 from linkedmf.io.study import Study
-from linkedmf.io.writing import check_destination, write_tables
+from linkedmf.io.writing import Content, check_destination, write_files
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a command prints, and the tables that it writes."""
+    """What a command prints, and the files that it writes."""
 
     shown: Sequence[object]
-    tables: Iterable[tuple[str, pd.DataFrame]]
+    files: Iterable[tuple[str, Content]]
 
 
 # From a study and the options of a fit to the outcome.
 Work: TypeAlias = Callable[[Study, dict[str, Any]], Outcome]
+# Checks that files of these names can be written, from these inputs (None is no file).
+Claim: TypeAlias = Callable[[Sequence[str], Sequence[Any]], None]
 
 
 def run(
-    given: Mapping[str, Any], files: Callable[[Collection[str]], Sequence[str]], work: Work
+    given: Mapping[str, Any],
+    files: Callable[[Sequence[str]], Sequence[str]],
+    work: Work,
+    *,
+    covariates: bool = False,
 ) -> None:
-    """Run a command on a study. `files` names its outputs from the row sets' names."""
-    samples = given["samples"] and Path(given["samples"])
-    options = {name: given[name] for name in ("modules", "noise", "device", "seed")}
-    with reported():
-        paths = named_paths(given["tables"])
-        if (samples is None) != (given["group_by"] is None):
+    """Run a command on a study. `files` names its outputs from the row sets' names.
+
+    The table of samples must name the cohorts, unless the command also takes `covariates` from it.
+    """
+
+    def read_and_work(claim: Claim) -> Outcome:
+        sources = named_sources(given["tables"])
+        paths, samples = (
+            [path for path, _ in sources.values()],
+            given["samples"] and Path(given["samples"]),
+        )
+        if given["group_by"] and not samples and paths[0].suffix.lower() in SCVERSE:
+            samples = paths[0]
+        if (samples is None) != (given["group_by"] is None) and not (covariates and samples):
             raise InputError(
                 "--samples and --group-by go together: a table, and its column of cohorts."
             )
         device_namespace(given["device"])
+        options = fit_options(given)
+        claim(files(list(sources)), [*paths, samples])
+        study = Study.read(
+            sources, samples, given["group_by"], aggregate=given["aggregate"], layer=given["layer"]
+        )
+        claim(files(list(map(str, study.data.row_sets))), [*paths, samples])
+        outcome = work(study, options)
+        return Outcome([study.data, *outcome.shown], outcome.files)
 
-    def read_and_work() -> Outcome:
-        study = Study.read(paths, samples, given["group_by"])
-        outcome = work(study, options | {"center": CENTERS[given["center"]]})
-        return Outcome([study.data, *outcome.shown], outcome.tables)
-
-    perform(given, files(paths), [*paths.values(), samples], read_and_work)
-
-
-def perform(
-    given: Mapping[str, Any],
-    names: Sequence[str],
-    inputs: Sequence[Any],
-    work: Callable[[], Outcome],
-) -> None:
-    """Do work that reads the `inputs` (None is no file), and write its tables under `names`."""
-    out, paths = Path(given["out"]), [Path(path) for path in inputs if path]
-    check = partial(check_destination, out, names, inputs=paths, overwrite=given["overwrite"])
-    # The results print their warnings about the data as notes.
-    with (
-        reported(),
-        warnings.catch_warnings(action="ignore", category=DataWarning),
-        progress(quiet=given["quiet"]),
-    ):
-        check()
-        outcome = work()
-        check()  # again, since another run may have written there meanwhile
-        write_tables(out, outcome.tables)
-    typer.echo("\n\n".join(map(str, [*outcome.shown, f"Wrote {', '.join(names)} to {out}"])))
+    perform(given, read_and_work)
 
 
-@contextmanager
-def reported() -> Iterator[None]:
-    """Turn an error that the user can mend into one message and exit status 1."""
+def perform(given: Mapping[str, Any], work: Callable[[Claim], Outcome]) -> None:
+    """Do some work and write its files. An error that the user can mend is one message."""
+    out, claims = Path(given["out"]), []
+
+    def claim(names: Sequence[str], inputs: Sequence[Any]) -> None:
+        paths = [Path(path) for path in inputs if path]
+        check_destination(out, names, inputs=paths, overwrite=given["overwrite"])
+        claims.append((names, inputs))
+
     try:
-        yield
+        with warnings.catch_warnings(record=True) as caught, progress(quiet=given["quiet"]):
+            warnings.simplefilter("always", DataWarning)
+            outcome = work(claim)
+            claim(*claims[-1])  # again, since another run may have written there meanwhile
+            write_files(out, outcome.files)
     except (InputError, OSError, MemoryError) as error:
         typer.echo(f"Error: {str(error) or 'out of memory'}", err=True)
         raise typer.Exit(1) from error
+    shown = "\n\n".join(map(str, outcome.shown))
+    for note in dict.fromkeys(str(each.message) for each in caught):
+        if note not in shown:
+            typer.echo(f"Note: {note}", err=True)
+    typer.echo(f"{shown}\n\nWrote {', '.join(claims[-1][0])} to {out}")

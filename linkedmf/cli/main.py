@@ -1,5 +1,6 @@
 """The `linkedmf` command."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,15 @@ import typer
 import linkedmf as lmf
 from linkedmf.cli import options as shared
 from linkedmf.cli.job import Outcome, perform, run
-from linkedmf.io.study import FIT_FILES, HOLDOUT_FILES, Study, fit_tables, imputed_files
+from linkedmf.io.study import (
+    FIT_FILES,
+    HOLDOUT_FILES,
+    REPORT_FILES,
+    SAVED_FIT,
+    Study,
+    fit_tables,
+    imputed_files,
+)
 
 app = typer.Typer(
     help="Shared and specific structure in linked matrices, and their missing values.",
@@ -29,18 +38,22 @@ def fit(
     modules: shared.Modules = "auto",
     center: shared.Center = "group",
     noise: shared.Noise = "feature",
+    family: shared.Family = None,
+    variable: shared.Variable = None,
+    aggregate: shared.Aggregate = None,
+    layer: shared.Layer = None,
     device: shared.Device = "cpu",
     seed: shared.Seed = 0,
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Decompose the tables; write loadings, scores, means, noise and a summary."""
+    """Decompose the tables; write loadings, scores, means, noise, a summary and fit.h5."""
 
     def work(study: Study, options: dict[str, Any]) -> Outcome:
         found = lmf.ev_bidifac(study.data, **options)
-        return Outcome([found], fit_tables(found))
+        return Outcome([found], [*fit_tables(found), (SAVED_FIT, partial(lmf.save, found))])
 
-    run(context.params, lambda names: FIT_FILES, work)
+    run(context.params, lambda names: [*FIT_FILES, SAVED_FIT], work)
 
 
 @app.command()
@@ -60,6 +73,10 @@ def impute(
     modules: shared.Modules = "auto",
     center: shared.Center = "group",
     noise: shared.Noise = "feature",
+    family: shared.Family = None,
+    variable: shared.Variable = None,
+    aggregate: shared.Aggregate = None,
+    layer: shared.Layer = None,
     device: shared.Device = "cpu",
     seed: shared.Seed = 0,
     overwrite: shared.Overwrite = False,
@@ -98,6 +115,10 @@ def holdout(
     modules: shared.Modules = "auto",
     center: shared.Center = "group",
     noise: shared.Noise = "feature",
+    family: shared.Family = None,
+    variable: shared.Variable = None,
+    aggregate: shared.Aggregate = None,
+    layer: shared.Layer = None,
     device: shared.Device = "cpu",
     seed: shared.Seed = 0,
     overwrite: shared.Overwrite = False,
@@ -112,6 +133,53 @@ def holdout(
         return Outcome([found], zip(HOLDOUT_FILES, results, strict=True))
 
     run(context.params, lambda names: HOLDOUT_FILES, work)
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    tables: shared.Tables,
+    *,
+    out: shared.Out,
+    samples: shared.Samples = None,
+    group_by: shared.GroupBy = None,
+    covariate: Annotated[
+        list[str] | None,
+        typer.Option(help="A column of --samples to test; repeat it for several. Default: all."),
+    ] = None,
+    adjust: Annotated[
+        list[str] | None, typer.Option(help="A column to adjust the tests for.")
+    ] = None,
+    survival: Annotated[
+        tuple[str, str] | None,
+        typer.Option(
+            metavar="TIME EVENT", help="The columns of a survival time, and of its event."
+        ),
+    ] = None,
+    holdout: Annotated[
+        bool, typer.Option("--holdout", help="Also test the imputation on hidden values.")
+    ] = False,
+    modules: shared.Modules = "auto",
+    center: shared.Center = "group",
+    noise: shared.Noise = "feature",
+    family: shared.Family = None,
+    variable: shared.Variable = None,
+    aggregate: shared.Aggregate = None,
+    layer: shared.Layer = None,
+    device: shared.Device = "cpu",
+    seed: shared.Seed = 0,
+    overwrite: shared.Overwrite = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Fit, and test the samples' covariates; write report.html, tables.xlsx and fit.h5."""
+    from linkedmf.cli.reporting import reported  # matplotlib is slow to import
+
+    run(
+        context.params,
+        lambda names: REPORT_FILES,
+        partial(reported, context.params),
+        covariates=True,
+    )
 
 
 @app.command()
@@ -150,6 +218,4 @@ def recommend(
     """Recommend new items to every user; write recommendations.tsv."""
     from linkedmf.cli import recommending  # numba is slow to import
 
-    names = [recommending.RECOMMENDATIONS, *([recommending.METRICS] if evaluate else [])]
-    inputs = [table, user_features, item_features]
-    perform(context.params, names, inputs, lambda: recommending.recommendations(context.params))
+    perform(context.params, partial(recommending.recommendations, context.params))

@@ -1,25 +1,23 @@
 """The arguments that the commands share."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from linkedmf.core.errors import InputError, listing
+from linkedmf.core.errors import InputError
 from linkedmf.evb.means import Center as CenterValue
+from linkedmf.io.study import Source, check_name
 
 CENTERS: dict[str, CenterValue] = {"group": True, "global": "global", "none": False}
-# A row set's name becomes a file's name on any system.
-NAME = re.compile(r"\w[\w +-]*")
 
 Tables = Annotated[
     list[str],
     Argument(
         metavar="NAME=FILE...",
-        help="One table for each platform: features in rows, samples in columns. CSV or TSV, "
-        "plain or gzipped.",
+        help="One table for each platform: features in rows, samples in columns. CSV, TSV, "
+        "Excel, GCT, h5ad and more. FILE#PART picks a sheet or a modality.",
     ),
 ]
 Out = Annotated[Path, Option(help="The folder for the results.")]
@@ -34,27 +32,54 @@ Center = Annotated[
     Option(help="Remove each feature's mean in each cohort, over all samples, or not."),
 ]
 Noise = Annotated[Literal["feature", "block"], Option(help="What has a noise level of its own.")]
+Family = Annotated[
+    list[str] | None,
+    Option(help="gaussian, counts, intensity or binary; NAME=FAMILY for one table."),
+]
+Variable = Annotated[
+    list[str] | None, Option(help="Keep the N most variable features, or NAME=N for one table.")
+]
+Aggregate = Annotated[
+    Literal["mean", "median", "sum", "max", "first"] | None,
+    Option(help="How to merge repeated features."),
+]
+Layer = Annotated[str | None, Option(help="The layer of h5ad and h5mu files, in place of X.")]
 Device = Annotated[Literal["cpu", "cuda"], Option(help="Where the fits run.")]
 Seed = Annotated[int, Option(min=0, help="Seeds everything random.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 
 
-def named_paths(arguments: Sequence[str]) -> dict[str, Path]:
-    """Read NAME=FILE arguments. A bare FILE is named by what precedes its first dot."""
-    paths: dict[str, Path] = {}
+def named_sources(arguments: Sequence[str]) -> dict[str, Source]:
+    """Read NAME=FILE#PART arguments. A bare FILE is named by its part, or up to its first dot."""
+    sources: dict[str, Source] = {}
     for argument in arguments:
         name, equals, file = argument.partition("=")
-        if not equals or Path(argument).is_file():
-            name, file = Path(argument).name.partition(".")[0], argument
-        if not NAME.fullmatch(name):
+        if bare := not equals or Path(argument).is_file():
+            file = argument
+        path, part = Path(file).expanduser(), None
+        if "#" in path.name and not path.is_file():
+            stem, _, part = path.name.rpartition("#")
+            path = path.with_name(stem) if stem else path
+        name = (part or path.name.partition(".")[0]) if bare else name
+        check_name(name, sources, argument)
+        sources[name] = path, part
+    return sources
+
+
+def fit_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments of `ev_bidifac`."""
+    options = {name: given[name] for name in ("modules", "noise", "device", "seed")}
+    options["center"] = CENTERS[given["center"]]
+    for name in ("family", "variable"):
+        pairs = [text.rpartition("=") for text in given[name] or ()]
+        values = {
+            own: int(value) if value.isdecimal() else value.lower() for own, _, value in pairs
+        }
+        if "" in values and len(pairs) > 1:
             raise InputError(
-                f"{name!r} in {argument!r} cannot name a table. Write NAME=FILE, with letters, "
-                "digits, spaces, '_', '+' and '-' in the name."
+                f"Give one --{name} for all the tables, or --{name} NAME=VALUE for each."
             )
-        if same := [known for known in paths if known.casefold() == name.casefold()]:
-            raise InputError(
-                f"Two tables have one name: {listing([*same, name])}. Write NAME=FILE."
-            )
-        paths[name] = Path(file).expanduser()
-    return paths
+        if values:
+            options[name] = values.get("", values)
+    return options

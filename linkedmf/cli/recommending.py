@@ -1,6 +1,5 @@
 """The work of `linkedmf recommend`."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,27 +7,26 @@ from typing import Any
 import pandas as pd
 
 from linkedmf import recommend as rec
-from linkedmf.cli.job import Outcome
-from linkedmf.core.errors import DataWarning
+from linkedmf.cli.job import Claim, Outcome
 from linkedmf.io.ratings import read_features, read_interactions
 
 MODELS = {name.lower(): getattr(rec, name) for name in rec.__all__}
 RECOMMENDATIONS, METRICS = "recommendations.tsv", "metrics.tsv"
 
 
-def recommendations(given: Mapping[str, Any]) -> Outcome:
+def recommendations(given: Mapping[str, Any], claim: Claim) -> Outcome:
     """Read the files, evaluate if asked, fit on all the data, and recommend to every user."""
+    inputs = [given[name] for name in ("table", "user_features", "item_features")]
+    claim([RECOMMENDATIONS, *([METRICS] if given["evaluate"] else [])], inputs)
     roles = {role: given[role] for role in ("user", "item", "rating", "time") if given[role]}
     table = read_interactions(Path(given["table"]), roles)
     options: dict[str, Any] = {role: role for role in roles}
     for name in ("user_features", "item_features"):
         options[name] = given[name] and read_features(Path(given[name]))
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", DataWarning)
-        data = rec.interactions(table, **options)
+    data = rec.interactions(table, **options)
     model, k = MODELS[given["model"]](seed=given["seed"]), given["k"]
     kind = "ratings" if "rating" in roles else "implicit data, since no --rating was given"
-    shown = [data, *(note.message for note in notes), f"{type(model).__name__} on {kind}"]
+    shown = [data, f"{type(model).__name__} on {kind}"]
     tables = []
     if given["evaluate"]:
         train, test = rec.split(data, by="user", seed=given["seed"])

@@ -124,7 +124,7 @@ def test_nothing_is_overwritten_unasked_and_an_input_never(tmp_path):
         (["a=data/rna.tsv", "A=data/protein.tsv"], "Two tables have one name"),
         ([*TABLES, *GROUPS[:2]], "go together"),
         ([*TABLES, *GROUPS[:3], "stage"], "no columns named 'stage'. Its columns are 'tissue'"),
-        (["data/samples.tsv"], "'tumor' at feature 'tumor_s0', sample 'tissue' is not a number"),
+        (["data/samples.tsv"], "has no column of numbers; its columns are 'tissue'"),
         ([*TABLES, "--out", "README.md/results"], "README.md is not a folder"),
     ],
 )
@@ -157,3 +157,14 @@ def test_the_endometrial_study(tmp_path):
         filled, given = check_outputs(path, tmp_path, name), load(path)
         assert filled.shape[1] == 153
         assert filled.abs().max(axis=None) < 1.5 * given.abs().max(axis=None)
+
+
+def test_families_and_variable_features_reach_the_fit(tmp_path):
+    lmf.read("data/rna.tsv").rpow(2).rename(columns=str.upper).to_excel(
+        tmp_path / "book.xlsx", sheet_name="ms"
+    )
+    options = "--family", "ms=Intensity", "--variable", "protein=50", "--out", tmp_path
+    result = run("fit", "data/protein.tsv", f"{tmp_path / 'book.xlsx'}#ms", *options)
+    assert "matched only when spelling was ignored" in result.stderr
+    fit = lmf.load(tmp_path / "fit.h5")
+    assert (fit.families, fit.data.shape) == ({"protein": "gaussian", "ms": "intensity"}, (250, 70))

@@ -1,0 +1,156 @@
+"""Pictures of single components."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.errors import InputError, counted, listing, quote
+from linkedmf.core.presence import COLS
+from linkedmf.core.variance import module_name
+from linkedmf.plotting import style
+from linkedmf.tools.access import by_sample, check_fit, chosen_modules, is_numeric
+from linkedmf.tools.features import top_features
+
+MOST_LEVELS = len(style.COLORS) * len(style.MARKERS)
+
+
+def scores(
+    fit: Decomposition,
+    *,
+    by: Any = None,
+    covariates: Any = None,
+    x: tuple[int, int] = (0, 0),
+    y: tuple[int, int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a component's scores against a covariate or, with `y`, two components coloured by it.
+
+    Parameters
+    ----------
+    by
+        A Series indexed by sample, or the name of a column of `covariates`. By default, the column
+        set.
+    x, y
+        (module, component). Only samples that have data in both modules are drawn.
+    """
+    check_fit(fit)
+    ax = style.axes(ax, 6, 4.2)
+    if not fit.modules:
+        return style.nothing(ax)
+    chosen = [_checked(fit, own) for own in (x, y) if own is not None]
+    values, shown = (
+        _covariate(fit, by, covariates),
+        fit.informed[[k for k, _ in chosen]].all(axis=1),
+    )
+    if not shown.any():
+        raise InputError(f"No sample is in both {' and '.join(module_name(k) for k, _ in chosen)}.")
+    points, values = fit.scores[chosen][shown].to_numpy().T, values[shown]
+    names = [f"{module_name(k)}, component {component}" for k, component in chosen]
+    marks: dict[str, Any] = {
+        "s": float(np.clip(4000 / len(values), 2, 22)),
+        "linewidths": 0,
+        "rasterized": len(values) > 2000,
+    }
+    if is_numeric(values):
+        numbers = values.astype("Float64").to_numpy(float, na_value=np.nan)
+        if y is None:
+            ax.scatter(numbers, points[0], color=style.COLORS[0], **marks)
+        else:
+            ax.scatter(*points[:, np.isnan(numbers)], color=style.LIGHT, **marks)
+            dots = ax.scatter(points[0], points[1], c=numbers, cmap=style.SEQUENTIAL, **marks)
+            ax.figure.colorbar(dots, ax=ax, label=style.text(values.name))
+    else:
+        _by_level(ax, points, values, marks)
+    ax.set(xlabel=names[0] if y else style.text(values.name), ylabel=names[-1])
+    cohorts = values.groupby(level=0, sort=False).nunique()
+    if fit.settings.get("center") is True and cohorts.max() == 1 < values.nunique():
+        ax.set_title("The fit removed each column set's means: see fit.means", fontsize="small")
+    return ax
+
+
+def loadings(
+    fit: Decomposition, *, module: int = 0, component: int = 0, n: int = 10, ax: Axes | None = None
+) -> Axes:
+    """Draw the n features of each row set that a component moves most, in units of their noise."""
+    check_fit(fit)
+    if not fit.modules:
+        return style.nothing(style.axes(ax, 6, 3))
+    _checked(fit, (module, component))
+    top = top_features(fit, n=n, modules=module)
+    top, row_sets = top[top["component"] == component], fit.modules[module].row_sets
+    ax = style.axes(ax, 6, 1.2 + 0.2 * len(top))
+    looks = [style.look(fit.data.row_sets.index(name)) for name in row_sets]
+    colors = [looks[row_sets.index(name)]["color"] for name in top["row_set"]]
+    ax.barh(range(len(top)), top["weight"], color=colors)
+    ax.set_yticks(range(len(top)), map(style.text, top["feature"]), fontsize="small")
+    ax.locator_params("x", nbins=5)
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.set(ylim=(len(top) - 0.5, -0.5), xlabel="Loading, in the feature's noise sd")
+    ax.set_title(f"{module_name(module)}, component {component}", fontsize="medium")
+    style.legend(ax, row_sets, [own | {"marker": "s"} for own in looks])
+    return ax
+
+
+def _by_level(ax: Axes, points: Any, values: pd.Series, marks: dict[str, Any]) -> None:
+    labels = (
+        values
+        if isinstance(values.dtype, pd.CategoricalDtype)
+        else values.map(str, na_action="ignore")
+    )
+    codes, found = pd.factorize(labels, sort=True)
+    if len(found) > MOST_LEVELS:
+        raise InputError(
+            f"{quote(values.name)} has {len(found):,} levels, and at most {MOST_LEVELS} can be "
+            "drawn."
+        )
+    levels: list[Hashable] = [*found, *(["not known"] if (codes < 0).any() else [])]
+    looks = [*map(style.look, range(len(found))), {"color": style.LIGHT, "marker": "o"}][
+        : len(levels)
+    ]
+    codes, jitter = (
+        np.where(codes < 0, len(found), codes),
+        np.random.default_rng(0).uniform(-0.25, 0.25, len(codes)),
+    )
+    for code, look in reversed(list(enumerate(looks))):
+        own = points[:, codes == code]
+        ax.scatter(
+            own[0] if len(own) > 1 else code + jitter[codes == code], own[-1], **look, **marks
+        )
+        if len(own) == 1:
+            ax.hlines(np.median(own), code - 0.35, code + 0.35, color="black")
+    if len(points) > 1:
+        style.legend(ax, levels, looks, values.name)
+    else:
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len(levels) > 3 else {}
+        ax.set_xticks(range(len(levels)), map(style.text, levels), **slant)
+
+
+def _checked(fit: Decomposition, given: Any) -> tuple[int, int]:
+    if np.shape(given) != (2,):
+        raise InputError(f"A component is (module, component); got {given!r}.")
+    (k,) = chosen_modules(fit, given[0])
+    if given[1] not in range(rank := fit.modules[k].rank):
+        raise InputError(
+            f"There is no component {given[1]!r}: module {k} has {counted(rank, 'component')}."
+        )
+    return k, int(given[1])
+
+
+def _covariate(fit: Decomposition, by: Any, covariates: Any) -> pd.Series:
+    cols = fit.data.axes[COLS]
+    if by is None:
+        sets = pd.Categorical.from_codes(cols.index.codes[0], cols.name_index)
+        return pd.Series(sets, cols.index, name="column set")
+    if not isinstance(by, pd.Series):
+        table = getattr(covariates, "obs", covariates)
+        if not isinstance(by, Hashable) or by not in (names := list(getattr(table, "columns", []))):
+            raise InputError(
+                "by must be a Series indexed by sample, or a column of covariates "
+                f"({listing(names) if isinstance(by, Hashable) else ''})."
+            )
+        by = table[by]
+    return by_sample(fit, by.rename("covariate" if by.name is None else by.name)).iloc[:, 0]

@@ -1,0 +1,181 @@
+"""One HTML page that shows a fit."""
+
+import base64
+import io
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+
+from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.errors import DataWarning
+from linkedmf.io.atomic import replacing
+from linkedmf.plotting import components, grids, overview, validation
+from linkedmf.plotting.methods import paragraph
+from linkedmf.tools.access import check_fit
+from linkedmf.tools.association import MEANS, associate
+
+logger = logging.getLogger(__name__)
+
+TEMPLATE = Path(__file__).with_name("report.html.jinja")
+SHOWN_TESTS, SHOWN_COMPONENTS = 30, 3
+DISCOVERY_RATE = 0.05
+
+
+class Picture(NamedTuple):
+    """A figure of the report."""
+
+    section: str
+    caption: str
+    address: str
+
+
+def report(
+    fit: Decomposition,
+    path: str | os.PathLike[str],
+    *,
+    covariates: Any = None,
+    holdout: Any = None,
+    title: str = "linkedmf report",
+    **tests: Any,
+) -> None:
+    """Write one page with the figures, the associations, the settings and a methods paragraph.
+
+    It needs no other file and no network, and runs no script.
+
+    Parameters
+    ----------
+    covariates, **tests
+        As in `tl.associate`, such as `adjust` and `survival`.
+    holdout
+        The result of `lmf.holdout`, to show held-out against imputed values.
+    """
+    check_fit(fit)
+    with replacing(path) as staged:
+        found = None if covariates is None else associate(fit, covariates, **tests)
+        staged.write_text(page(fit, covariates, found, holdout, title), "utf-8", "replace")
+
+
+def page(
+    fit: Decomposition, covariates: Any, found: pd.DataFrame | None, holdout: Any, title: str
+) -> str:
+    """Return the report's HTML. `found` is the table of associations."""
+    # Text stays text in the figures, so the browser's fonts draw any script.
+    with (
+        mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "linkedmf"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        warnings.simplefilter("ignore", DataWarning)  # the tests have given them
+        pictures = list(_pictures(fit, covariates, found, holdout))
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.filters["cell"] = _cell
+    settings = {"method": fit.method, **fit.settings} | {
+        f"family of {name}": own for name, own in fit.families.items()
+    }
+    return environment.from_string(TEMPLATE.read_text("utf-8")).render(
+        title=title,
+        fit=fit,
+        pictures=pictures,
+        tests=None if found is None else found[:SHOWN_TESTS],
+        tested=0 if found is None else len(found),
+        discoveries=0 if found is None else int((found["q_value"] < DISCOVERY_RATE).sum()),
+        holdout=holdout,
+        settings=settings,
+        methods=paragraph(fit, tested=found is not None),
+    )
+
+
+def _pictures(
+    fit: Decomposition, covariates: Any, found: pd.DataFrame | None, holdout: Any
+) -> Iterator[Picture]:
+    rows, cols = map(len, (fit.data.row_sets, fit.data.col_sets))
+    yield _picture(
+        "Data", "Where values are missing.", (7, 4.2), partial(grids.missingness, fit.data)
+    )
+    size = 3.4 + 0.62 * rows + 0.35 * cols, 1.9 + 0.3 * min(len(fit.modules), 25)
+    yield _picture(
+        "Modules", "The sets that each module covers.", size, partial(overview.modules, fit)
+    )
+    yield _picture(
+        "Modules",
+        "Variance explained.",
+        (7.5, max(1.3 + 0.45 * rows, 2.6)),
+        partial(overview.variance, fit),
+    )
+    caption, count = (
+        "The data, less its means, as modules plus noise. Holes are grey.",
+        len(grids.panels(fit)),
+    )
+    yield _picture(
+        "Modules", caption, (1.2 + 1.7 * count, 4.4), lambda ax: grids.heatmaps(fit, axes=ax), count
+    )
+    yield _picture(
+        "Modules",
+        "Each row set's spectrum, and the threshold of noise.",
+        (6.5, 3.8),
+        partial(validation.spectrum, fit),
+    )
+    for k in overview.strongest(fit, SHOWN_COMPONENTS):
+        module = fit.modules[k]
+        n = max(20 // len(module.row_sets), 3)
+        size = 5.2, 1.2 + 0.19 * n * len(module.row_sets)
+        yield _picture(
+            "Components",
+            "The features that lead a large module.",
+            size,
+            partial(components.loadings, fit, module=k, n=n),
+        )
+        if found is None:
+            draw = partial(components.scores, fit, x=(k, 0), y=(k, 1) if module.rank > 1 else None)
+            yield _picture("Components", "Its scores.", (5.2, 4), draw)
+    if found is not None:
+        drawable = found[(found["module"] != MEANS) & (found["test"] != "cox")]
+        for test in drawable.drop_duplicates(["module", "component"])[:SHOWN_COMPONENTS].to_dict(
+            "records"
+        ):
+            at = test["module"], test["component"]
+            draw = partial(
+                components.scores, fit, by=test["covariate"], covariates=covariates, x=at
+            )
+            yield _picture(
+                "Associations",
+                f"Scores by {test['covariate']}: q = {test['q_value']:.2g}.",
+                (4.6, 3.8),
+                draw,
+            )
+    if holdout is not None:
+        for name in holdout.cells["row_set"].unique():
+            kind = holdout.cells["kind"][holdout.cells["row_set"].isin([name])].iloc[0]
+            draw = partial(validation.holdout, holdout, row_set=name, kind=kind)
+            yield _picture(
+                "Imputation", f"Held-out against imputed values of {name}.", (5.6, 4.2), draw
+            )
+
+
+def _picture(
+    section: str, caption: str, size: tuple[float, float], draw: Callable[..., Any], count: int = 1
+) -> Picture:
+    logger.info("Drawing: %s", caption)
+    figure, svg = Figure(size, layout="constrained"), io.BytesIO()
+    draw(ax=figure.subplots(1, count))
+    figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+    return Picture(
+        section, caption, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    )
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value) is True:
+        return ""
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,105 @@
+"""Shares of variance, each with its denominator."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.errors import check_choice
+from linkedmf.core.presence import ROWS
+from linkedmf.core.variance import BETWEEN, NOISE
+from linkedmf.linalg.arrays import spans
+from linkedmf.tools.access import check_fit
+
+DENOMINATORS = {
+    "module": "the row set's observed sum of squares, with that between column sets",
+    "component": "the row set's observed sum of squares, with that between column sets",
+    "block": "the block's observed sum of squares about the fitted means",
+    "feature": "the feature's observed sum of squares about the fitted means",
+    "total": "each row set's observed sum of squares, weighted by its number of observations",
+}
+
+
+def variance_explained(
+    fit: Decomposition,
+    *,
+    by: Literal["module", "component", "block", "feature", "total"] = "module",
+) -> pd.DataFrame:
+    """Return the `share` of variance that is explained, with its `denominator` in words.
+
+    Shares come from observed cells, on the model's scale. Where components overlap each gets its
+    Shapley share, so those of one row set can be added, and their total never passes 1. A share can
+    be slightly negative.
+
+    Parameters
+    ----------
+    by
+        "module" gives each source (a module, the means between column sets, or noise) in each row
+        set, and "component" each component there. "block" and "feature" give the share of all the
+        modules together. "total" gives each source's share of the whole grid.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate([200, 100], [50, 40]).data)
+    >>> float(lmf.tl.variance_explained(fit, by="total")["share"].sum().round(6))
+    1.0
+    """
+    check_fit(fit)
+    check_choice("by", by, tuple(DENOMINATORS))
+    summary = fit.summary()
+    if by == "block":
+        blocks = summary[summary["source"] == NOISE]
+        table = blocks[["row_set", "col_set"]].assign(
+            share=fit.variance_explained.stack().dropna().to_numpy()
+        )
+    elif by in ("feature", "component"):
+        table = _in_detail(fit, summary, by)
+    else:
+        shares = summary.groupby(["source", "row_set"], sort=False)["share_of_row_set"].sum()
+        table = shares.rename("share").reset_index()
+    if by == "total":
+        counts = {
+            name: np.count_nonzero(~np.isnan(fit.working.row_set(i)))
+            for i, name in enumerate(fit.data.row_sets)
+        }
+        weighted = table["share"] * table["row_set"].map(counts) / sum(counts.values())
+        table = weighted.groupby(table["source"], sort=False).sum().rename("share").reset_index()
+    return table.assign(denominator=DENOMINATORS[by]).reset_index(drop=True)
+
+
+def _in_detail(fit: Decomposition, summary: pd.DataFrame, by: str) -> pd.DataFrame:
+    (rows, cols), places = fit.data.axes, spans(module.rank for module in fit.modules)
+    signal, index = fit.signal(), fit.components.index
+    totals, errors = np.zeros((2, sum(rows.sizes)))
+    parts, inside = (
+        np.zeros((len(rows.names), len(index))),
+        np.zeros((len(rows.names), len(index)), bool),
+    )
+    for i, j in np.ndindex(len(rows.names), len(cols.names)):
+        centered = fit.working.block(i, j) - fit.model.means[i][j][:, None]
+        residual, centered = np.nan_to_num(centered - signal.block(i, j)), np.nan_to_num(centered)
+        totals[rows.spans[i]] += np.vecdot(centered, centered)
+        errors[rows.spans[i]] += np.vecdot(residual, residual)
+        weighted = (centered + residual) * fit.model.noise_sd[i][j][:, None]
+        for module, place in zip(fit.modules, places, strict=True):
+            if by == "component" and i in module.support.rows and j in module.support.cols:
+                left, right = module.components
+                parts[i, place] += np.vecdot(
+                    left[:, rows.spans[i]] @ weighted, right[:, cols.spans[j]]
+                )
+                inside[i, place] = True
+    if by == "feature":
+        shares = 1 - errors / np.where(totals > 0, totals, np.nan)
+        return pd.DataFrame({"share": shares}, fit.data.axes[ROWS].index).reset_index()
+    between: Any = (
+        summary[summary["source"] == BETWEEN].set_index("row_set")["share_of_row_set"].to_dict()
+    )
+    scales = [
+        (1 - between.get(name, 0)) / (totals[span].sum() or np.inf)
+        for name, span in zip(rows.names, rows.spans, strict=True)
+    ]
+    at, row_set = np.nonzero(inside.T)
+    shares = (parts * np.array(scales)[:, None])[row_set, at]
+    return index[at].to_frame(index=False).assign(row_set=rows.name_index[row_set], share=shares)
