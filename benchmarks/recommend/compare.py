@@ -97,9 +97,8 @@ if __name__ == "__main__":
             continue
         task, tuned = load(task_name), json.loads(TUNED.read_text())[f"{peer} {task_name}"]
         measure, best = metric(peer, task), peer_on_test(peer, task, tuned["best"])
-        quick = (
-            best if tuned["quick"] == tuned["best"] else peer_on_test(peer, task, tuned["quick"])
-        )
+        same = tuned["quick"].items() <= tuned["best"].items()
+        quick = best if same else peer_on_test(peer, task, tuned["quick"])
         settings = [{}]
         if name in TRIED:
             settings.append(soonest(name, task, measure, tuned["best"]["validation"]))

@@ -163,15 +163,11 @@ def search(peer, task, steps, values):
     near = [
         t for t in trials if merit(top) - merit(t) <= NEAR[metric(peer, task)] * abs(merit(top))
     ]
-    found = {"best": top, "quick": min(near, key=lambda trial: trial["seconds"])}
-    return {
-        kind: {
-            "steps": t["steps"],
-            "settings": t["settings"],
-            "validation": round(t[metric(peer, task)], 5),
-        }
-        for kind, t in found.items()
-    }
+    best, quick = (
+        {key: trial[key] for key in ("steps", "settings")}
+        for trial in (top, min(near, key=lambda trial: trial["seconds"]))
+    )
+    return {"best": best | {"validation": round(top[metric(peer, task)], 5)}, "quick": quick}
 
 
 if __name__ == "__main__":
