@@ -47,7 +47,7 @@ def fitted(name, task, settings):
         return getattr(rec, name)(**settings).fit(as_data(task, features=name == "LightFM"))
 
     seconds, model = timed(fit, 1)
-    return timed(fit, 5) if seconds < 2 else (seconds, model)
+    return timed(fit, 5 if seconds < 2 else 3) if seconds < 10 else (seconds, model)
 
 
 def peer_on_test(peer, task, tuned):

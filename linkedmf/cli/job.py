@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import typer
 
-from linkedmf.cli.options import fit_options, named_sources
+from linkedmf.cli.options import fit_options, named_sources, source
 from linkedmf.cli.progress import progress
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import DataWarning, InputError
@@ -47,21 +47,21 @@ def run(
         sources = named_sources(given["tables"])
         paths, samples = (
             [path for path, _ in sources.values()],
-            given["samples"] and Path(given["samples"]),
+            given["samples"] and source(given["samples"]),
         )
         if given["group_by"] and not samples and paths[0].suffix.lower() in SCVERSE:
-            samples = paths[0]
+            samples = next(iter(sources.values()))
         if (samples is None) != (given["group_by"] is None) and not (covariates and samples):
             raise InputError(
                 "--samples and --group-by go together: a table, and its column of cohorts."
             )
         device_namespace(given["device"])
         options = fit_options(given)
-        claim(files(list(sources)), [*paths, samples])
+        claim(files(list(sources)), [*paths, samples and samples[0]])
         study = Study.read(
             sources, samples, given["group_by"], aggregate=given["aggregate"], layer=given["layer"]
         )
-        claim(files(list(map(str, study.data.row_sets))), [*paths, samples])
+        claim(files(list(map(str, study.data.row_sets))), [*paths, samples and samples[0]])
         outcome = work(study, options)
         return Outcome([study.data, *outcome.shown], outcome.files)
 

@@ -50,6 +50,13 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 
 
+def source(argument: object) -> Source:
+    """Read FILE, or FILE#PART."""
+    path = Path(str(argument)).expanduser()
+    stem, _, part = path.name.rpartition("#")
+    return (path.with_name(stem), part) if stem and not path.is_file() else (path, None)
+
+
 def named_sources(arguments: Sequence[str]) -> dict[str, Source]:
     """Read NAME=FILE#PART arguments. A bare FILE is named by its part, or up to its first dot."""
     sources: dict[str, Source] = {}
@@ -57,10 +64,7 @@ def named_sources(arguments: Sequence[str]) -> dict[str, Source]:
         name, equals, file = argument.partition("=")
         if bare := not equals or Path(argument).is_file():
             file = argument
-        path, part = Path(file).expanduser(), None
-        if "#" in path.name and not path.is_file():
-            stem, _, part = path.name.rpartition("#")
-            path = path.with_name(stem) if stem else path
+        path, part = source(file)
         name = (part or path.name.partition(".")[0]) if bare else name
         check_name(name, sources, argument)
         sources[name] = path, part

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import linkedmf as lmf
 from linkedmf.cli.job import Outcome
+from linkedmf.cli.options import source
 from linkedmf.core.errors import InputError
 from linkedmf.io.study import REPORT_FILES, Study, column
 from linkedmf.io.workbook import write_workbook
@@ -51,7 +51,8 @@ def _covariates(given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
                 "--covariate, --adjust and --survival name columns of --samples. Give that table."
             )
         return None, {}
-    table = lmf.read_samples(path := Path(given["samples"]))
+    path, part = source(given["samples"])
+    table = lmf.read_samples(path, part=part)
 
     def named(names: Any) -> list[Any]:
         return [column(table, name, path).name for name in names or ()]

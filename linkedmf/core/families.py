@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from linkedmf.core.depth import DepthTrend
 from linkedmf.linalg.arrays import Bools, Floats
 
 Name: TypeAlias = Literal["gaussian", "counts", "intensity", "binary"]
@@ -14,7 +15,9 @@ NEEDS = {"counts": "zero or more", "intensity": "zero or more", "binary": "0 or 
 # Whole numbers up to this are codes, such as genotypes and ratings, unless they are mostly zero.
 LARGEST_CODE, LARGEST_GENOTYPE, SHALLOW_ZEROS = 10, 3, 0.6
 # Whole numbers with so few under this are intensities that were rounded.
-SMALL_COUNT, SMALL_SHARE = 100, 0.001
+SMALL_COUNT, SMALL_SHARE = 5000, 0.01
+WHOLE_SHARE = 0.3  # of estimated counts, such as those of RSEM, are whole numbers
+EMPTY_LIBRARY = 20  # counts were expected, and none came
 LEAST_SKEW = 0.05  # of counts
 LOG_GAIN = 0.15  # in log-likelihood for each value, that marks values as unlogged
 ZERO_QUANTILE = 0.05  # of the positive intensities, which is added to all if some are zero
@@ -34,12 +37,15 @@ class Family:
     reference, by_ratio
         For counts, each feature's level in a sample of size factor 1. A sample's factor is the
         median of its ratios to that, or else the ratio of the totals.
+    trend
+        For counts, what depth still does to the logs of the features that are modelled.
     """
 
     name: Name
     offset: float = 0.0
     reference: Floats | None = None
     by_ratio: bool = False
+    trend: DepthTrend | None = None
 
     @classmethod
     def of(cls, name: Name, values: Floats) -> "Family":
@@ -75,14 +81,19 @@ class Family:
         return self.name in ("counts", "intensity")
 
     def sizes(self, values: Floats) -> Floats:
-        """Return each sample's size factor, from its own values alone. One with none gets 1."""
+        """Return each sample's size factor, from its own values alone.
+
+        One with no values gets 1. An empty library gets 0, which makes its values holes.
+        """
         sizes = np.ones(values.shape[1])
         if self.reference is None:
             return sizes
         values, reference = values[self.reference > 0], self.reference[self.reference > 0]
         totals = np.nansum(values, axis=0)
         some = totals > 0
-        sizes[some] = totals[some] / (reference @ ~np.isnan(values))[some]
+        expected = reference @ ~np.isnan(values)
+        sizes[expected > EMPTY_LIBRARY] = 0
+        sizes[some] = totals[some] / expected[some]
         if self.by_ratio:
             medians = np.nanmedian(values[:, some] / reference[:, None], axis=0)
             sizes[some] = np.where(medians > 0, medians, sizes[some])
@@ -92,12 +103,16 @@ class Family:
         """Return values on the model's scale."""
         if not self.logged:
             return values
-        with np.errstate(divide="ignore"):  # a new sample's zero, where the fit had none, is a hole
+        with np.errstate(
+            divide="ignore", invalid="ignore"
+        ):  # a new sample's zero, where the fit had none, is a hole
             logs = np.log2(values / sizes + self.offset)
-        return np.where(np.isinf(logs), np.nan, logs)
+        logs[np.isinf(logs)] = np.nan
+        return self.trend.removed(logs, np.atleast_1d(sizes)) if self.trend else logs
 
     def outward(self, values: Floats, sizes: Floats | float = 1.0) -> Floats:
         """Undo `inward`. The result is never negative."""
+        values = self.trend.restored(values, np.atleast_1d(sizes)) if self.trend else values
         return np.maximum(np.exp2(values) - self.offset, 0) * sizes if self.logged else values
 
 
@@ -113,7 +128,8 @@ def guess(values: Floats) -> Name:
     seen = values[~np.isnan(values)]
     if not len(seen) or seen.min() < 0 or seen.min() == seen.max():
         return "gaussian"
-    if (seen == np.round(seen)).all():
+    whole = np.mean(seen[seen > 0] % 1 == 0)
+    if whole == 1 or (whole > WHOLE_SHARE and seen.max() > 10 * LARGEST_CODE):
         if seen.max() <= LARGEST_CODE:
             shallow = seen.max() > LARGEST_GENOTYPE and np.mean(seen == 0) > SHALLOW_ZEROS
             return "binary" if seen.max() == 1 else "counts" if shallow else "gaussian"

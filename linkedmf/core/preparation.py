@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from linkedmf.core.axis import Axis
-from linkedmf.core.errors import InputError, check_choice, check_count, quote
+from linkedmf.core.depth import DepthTrend
+from linkedmf.core.errors import InputError, check_choice, check_count, counted, quote
 from linkedmf.core.families import NAMES, NEEDS, Family, guess, unfit
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS
@@ -74,6 +75,11 @@ class Preparation:
                     kept[i] = _most_variable(
                         families[i].inward(data.row_set(i), found.sizes[i]), most
                     )
+            if name == "counts":
+                logs = families[i].inward(
+                    values if kept[i] is None else values[kept[i]], found.sizes[i]
+                )
+                families[i] = replace(families[i], trend=DepthTrend.of(logs, found.sizes[i]))
         return replace(found, families=families, kept=kept)
 
     @property
@@ -87,6 +93,11 @@ class Preparation:
                 notes.append(
                     f"Row set {quote(name)} has the family {family.name!r}: its values are "
                     f"modelled as {SCALES[family.name]}."
+                )
+            if empty := np.count_nonzero(self.sizes[self.rows.position(name)] == 0):
+                notes.append(
+                    f"Row set {quote(name)} has no counts at all in "
+                    f"{counted(int(empty), 'sample')}, taken as absent."
                 )
             if kept is not None:
                 notes.append(

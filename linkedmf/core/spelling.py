@@ -9,6 +9,7 @@ import pandas as pd
 from linkedmf.core.errors import DataWarning, counted, quote
 
 PUNCTUATION = re.compile(r"[-_. ]")  # but not a plus, as in CD4+ and CD4-
+R_SPELLING = re.compile(r"\W")  # R writes a dot for a plus too, so it could stand for either
 R_PREFIX = re.compile(r"^X(?=\d)")  # which R puts before a name that starts with a digit
 
 
@@ -18,11 +19,14 @@ def respelled(labels: pd.Index, known: pd.Index, source: str) -> pd.Index:
     if not len(own) or not len(theirs):
         return labels
     keys, known_keys = list(map(_key, own)), list(map(_key, theirs))
-    counts, twins = Counter(keys) + Counter(known_keys), dict(zip(known_keys, theirs, strict=True))
+    counts, twins = (
+        Counter(R_SPELLING.sub(".", str(key)) for key in (*keys, *known_keys)),
+        dict(zip(known_keys, theirs, strict=True)),
+    )
     found = {
         label: twins[key]
         for label, key in zip(own, keys, strict=True)
-        if key in twins and counts[key] == 2
+        if key in twins and counts[R_SPELLING.sub(".", str(key))] == 2
     }
     if not found:
         return labels

@@ -166,7 +166,8 @@ def _carry_over(left: Side, right: Side, rows: Ints, columns: Ints, values: Sing
     """
     parts = left.factors[rows] * right.factors[columns]
     errors = (values - parts.sum(axis=1))[:, None]
-    gains = np.mean(parts * (2 * errors + parts), axis=0)
+    gains = parts * (2 * errors + parts)
+    gains = gains.mean(axis=0) - gains.max(axis=0) / len(gains)  # one lucky cell is no evidence
     fitted = np.sum(
         left.factors**2 * times(by_row(left.cells, np.ones(left.cells.nnz)), right.factors**2),
         axis=0,

@@ -91,7 +91,7 @@ class WorkingRowSet:
         """Return the means after shrinkage and before it. An unseen feature takes their median."""
         means = shrunk_means(self._means, self.counts, self.sd, self.dof.sum(axis=0) > 0)
         seen = self.counts.any(axis=0)
-        if self._center and not seen.all():
+        if self._center and seen.any() and not seen.all():
             means[:, ~seen] = np.median(means[:, seen], axis=1, keepdims=True)
         return means, np.where(self.counts > 0, self._means, means)
 

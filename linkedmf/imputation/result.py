@@ -1,6 +1,7 @@
 """A grid with its holes filled, and their uncertainty."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +18,7 @@ from linkedmf.imputation.draws import Errors
 from linkedmf.imputation.error_model import normal_reach
 from linkedmf.imputation.holes import Kind
 from linkedmf.imputation.imputer import Filled, Imputer, weights_table
-from linkedmf.imputation.scales import Outward, chances
+from linkedmf.imputation.scales import Outward, chances, with_unknown_depths
 from linkedmf.linalg.arrays import Floats
 
 # Without a hold-out for it, this share of a hole's error is taken to be its unknown mean's.
@@ -65,7 +66,7 @@ class Imputation(Displayed):
         cls, fit: Decomposition, imputer: Imputer, new: tuple[Samples, Floats] | None = None
     ) -> "Imputation":
         """Fill the fit's own samples, or `new` ones with their size factors."""
-        filled = imputer.fill(new and fit.preparation.scaled(*new))
+        filled = with_unknown_depths(fit, imputer.fill(new and fit.preparation.scaled(*new)))
         given, sizes = new or (
             filled.samples if imputer.fit is fit else Samples.of(fit.data),
             fit.preparation.sizes,
@@ -99,7 +100,7 @@ class Imputation(Displayed):
     def detection_limits(self) -> dict[Hashable, float]:
         return {
             self.fit.data.row_sets[i]: float(
-                self.fit.preparation.families[i].outward(np.array(limit.level))
+                replace(self.fit.preparation.families[i], trend=None).outward(np.array(limit.level))
             )
             for i, limit in self._imputer.detection.limits.items()
         }

@@ -1,7 +1,7 @@
 """Filled values, from the scale on which they were predicted back to the input's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,6 +53,25 @@ def chances(fit: Decomposition, filled: Filled, *, stack: bool) -> dict[int, Flo
     return found
 
 
+def with_unknown_depths(fit: Decomposition, filled: Filled) -> Filled:
+    """Widen the sd of samples that lack a count platform, by the spread of its size factors."""
+    for i, (family, rows) in enumerate(
+        zip(fit.preparation.families, filled.samples.axes[ROWS].spans, strict=True)
+    ):
+        if (
+            family.name == "counts"
+            and (absent := np.isnan(filled.samples.values[rows]).all(axis=0)).any()
+        ):
+            sizes = fit.preparation.sizes[i, (fit.data.row_set(i) > 0).any(axis=0)]
+            logs, sd = filled.values[rows][:, absent], filled.sd.copy()
+            slopes = np.maximum(1 - np.exp2(-logs), 0)  # of log(1 + x) in log x
+            sd[rows, absent] = np.hypot(
+                sd[rows, absent], slopes * (np.log2(sizes).std() if len(sizes) else 0)
+            )
+            filled = replace(filled, sd=sd)
+    return filled
+
+
 @dataclass(frozen=True)
 class Outward:
     """The samples as they were given, with their size factors and any probabilities."""
@@ -87,8 +106,13 @@ class Outward:
         for i, (family, rows) in enumerate(zip(families, self.given.axes[ROWS].spans, strict=True)):
             if i in self.chances:
                 sd[rows] = np.sqrt(self.chances[i] * (1 - self.chances[i]))
-            elif family.logged:  # of a log-normal variable, about its median
-                variance = np.minimum((np.log(2) * sd[rows]) ** 2, 100)
-                spread = np.sqrt(np.expm1(2 * variance) - 2 * np.expm1(variance / 2))
-                sd[rows] = np.exp2(filled.values[rows]) * self.sizes[i] * spread
+            elif family.logged:  # by three-point Gauss-Hermite quadrature
+                low, middle, high = (
+                    family.outward(filled.values[rows] + z * sd[rows], self.sizes[i])
+                    for z in (-(3**0.5), 0, 3**0.5)
+                )
+                sd[rows] = np.hypot(low - middle, high - middle) / 6**0.5
+                if family.name == "counts":  # whose variance is at least their mean
+                    least = np.maximum((low + 4 * middle + high) / 6, 1 / fit.data.shape[1])
+                    sd[rows] = np.maximum(sd[rows], np.sqrt(least))
         return np.where(np.isnan(self.given.values), sd, 0.0)

@@ -12,6 +12,7 @@ from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, listing
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.spelling import respelled
 from linkedmf.imputation.result import Imputation
 from linkedmf.linalg.arrays import Floats, Ints
 
@@ -42,7 +43,7 @@ def annotate(container: Any, result: Decomposition | Imputation, *, key: str = "
     rows, cols = next(iter(layers.values())).axes
     parts = dict(container.mod) if is_mudata(container) else {None: container}
     features = {name: _features(rows, name, own.var_names) for name, own in parts.items()}
-    samples = _labels(cols).get_indexer(container.obs_names)
+    samples = _samples(cols, container.obs_names)
     if (samples < 0).any() or all((found < 0).all() for found in features.values()):
         lacking = container.obs_names[samples < 0] if (samples < 0).any() else container.var_names
         raise InputError(
@@ -54,7 +55,7 @@ def annotate(container: Any, result: Decomposition | Imputation, *, key: str = "
         whole = grid.to_numpy()
         for name, own in parts.items():
             if (at := features[name]).max() >= 0:
-                values = whole[np.ix_(at, _labels(cols).get_indexer(own.obs_names))].T
+                values = whole[np.ix_(at, _samples(cols, own.obs_names))].T
                 own.layers[f"{key}_{layer}"] = np.where(at >= 0, values, np.nan)
     if isinstance(result, Decomposition):
         _write_fit(container, parts, result, features, samples, key)
@@ -71,6 +72,7 @@ def _write_fit(
     scores, components = fit.scores, fit.components
     weights: Floats = components["strength"].to_numpy() / np.sqrt(components["samples"].to_numpy())
     container.obsm[f"X_{key}"] = scores.to_numpy()[samples] * weights
+    container.obsm.pop(f"X_{key}_shared", None)
     if len(fit.data.col_sets) > 1:
         shared = (components["samples"] == len(scores)).to_numpy()
         container.obsm[f"X_{key}_shared"] = container.obsm[f"X_{key}"][:, shared]
@@ -90,6 +92,10 @@ def _write_fit(
             }
         ),
     }
+
+
+def _samples(cols: Axis, names: pd.Index) -> Ints:
+    return np.asarray(_labels(cols).get_indexer(respelled(names, _labels(cols), "obs_names")))
 
 
 def _features(rows: Axis, modality: Any, names: pd.Index) -> Ints:

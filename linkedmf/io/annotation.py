@@ -1,6 +1,7 @@
 """Which columns of a table describe its features, and so are not samples."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -12,6 +13,11 @@ NAMES = re.compile(
     r"|pos|position|mapinfo|genomiccoordinate|(row)?mz|(row)?retentiontime|rt|mass|molecularweight|mwkda"
     r"|peptides|uniquepeptides|numberpsm|psms|coverage|basemean|log2foldchange|logfc|pvalue|padj|qvalue|fdr"
     r"|name|description|(gene|hugo|hgnc)?symbol|genenames?"
+)
+# These could also name a sample, unless another column shows the table to be annotated so.
+DOUBTFUL, TELLING = (
+    re.compile("pos|rt|start|end|stop|mass|width"),
+    re.compile("chr.*|seqnames|.*mz"),
 )
 NUMBER = re.compile(r"[−+-]?([\d.,]*\d[\d.,]*(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
 # What stands for a value that could not be measured. It makes no column an annotation.
@@ -27,6 +33,14 @@ def letters(name: object) -> str:
 def is_named(name: object) -> bool:
     """Whether a column has one of the usual names of an annotation."""
     return bool(NAMES.fullmatch(letters(name)))
+
+
+def doubtful(names: Iterable[object]) -> list[object]:
+    """Return the columns that are taken for annotation, but could be samples."""
+    plain = {name: letters(name) for name in names}
+    if any(map(TELLING.fullmatch, plain.values())):
+        return []
+    return [name for name, own in plain.items() if DOUBTFUL.fullmatch(own)]
 
 
 def is_text(cells: pd.Series) -> bool:

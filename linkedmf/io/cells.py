@@ -93,6 +93,9 @@ def trimmed(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
                 position = filled.argmax() + 1 + side
                 raise InputError(
                     f"In {path}, {noun} {position} of the table has values but no label."
+                    + side
+                    * (position > len(unnamed))
+                    * " If the header starts one cell too early, as R writes it, move it right."
                 )
             frame = frame.loc[:, ~unnamed] if side else frame.loc[~unnamed]
     return frame

@@ -1,5 +1,6 @@
 """The text formats of GCT, GEO, MaxQuant, featureCounts and cBioPortal."""
 
+import csv
 import re
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -55,7 +56,8 @@ def geo(path: Path, text: str) -> tuple[Delimited | None, pd.DataFrame] | None:
     table, ended, _ = rest.partition(GEO_END)
     if not ended:
         raise InputError(f"{path} is cut short: it has no line {GEO_END}.")
-    lines = [line.split("\t") for line in above.split("\n") if line.startswith("!Sample_")]
+    about = [line for line in above.split("\n") if line.lstrip('"').startswith("!Sample_")]
+    lines = csv.reader(about, delimiter=next((c for c in "".join(about[:1]) if c in "\t,;"), "\t"))
     samples: dict[str, dict[int, str]] = {}
     for name, *cells in lines:
         for at, own in enumerate(cell.strip().strip('"') for cell in cells):
@@ -93,6 +95,14 @@ def maxquant(source: Delimited, part: str | None) -> pd.DataFrame | None:
     if part is not None and part not in offered:
         raise InputError(f"{source.path} has no quantity {quote(part)}; it has {listing(offered)}.")
     samples = offered[part or next(iter(offered))]
+    # The totals of a label, such as "H", stand beside its values in each experiment, such as "H
+    # wt".
+    labels = {name.partition(" ")[0] for name in samples.values() if " " in name}
+    samples = {
+        at: name
+        for at, name in samples.items()
+        if not (name in labels and re.fullmatch(r"[LMH]|\d+", name))
+    }
     values = numbers(source, list(samples)).set_axis(list(samples.values()), axis=1)
     discarded = np.asarray(values.index.str.match("REV__|CON__"))
     if flags := [at for at, name in enumerate(plain) if name in DISCARDED]:
@@ -102,7 +112,9 @@ def maxquant(source: Delimited, part: str | None) -> pd.DataFrame | None:
 
 def _measures(name: str, quantity: str) -> bool:
     rest = letters(name[len(quantity) :])
-    other = rest in ("", "peptides") or rest.startswith(("corrected", "count"))
+    other = rest in ("", "peptides") or (
+        quantity == "Reporter intensity" and rest.startswith(("corrected", "count"))
+    )
     return letters(name[: len(quantity)]) == letters(quantity) and not other
 
 

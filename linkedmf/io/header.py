@@ -46,7 +46,12 @@ def _reading(lines: Sequence[str], separator: str) -> Header | None:
         cells = row[: max(at for at, cell in enumerate(row) if cell) + 1]
         numbers = [bool(NUMBER.fullmatch(cell)) for cell in below[1:] if cell not in ("", "NA")]
         over_values = len(below) == width and 2 * sum(numbers) >= len(numbers)
-        if not over_values and _is_title(row, width):
+        commented = (
+            row[0].startswith("#")
+            and below[0].startswith("#")
+            and not rows[-1][0][0].startswith("#")
+        )
+        if commented or (not over_values and _is_title(row, width)):
             continue
         # R leaves out the cell over the labels. One cell alone may also be a title.
         short = len(row) == width - 1 and all(row) and not ends_empty

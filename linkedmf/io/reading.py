@@ -1,6 +1,7 @@
 """Tables of measurements, from files."""
 
 import os
+import re
 import warnings
 from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from linkedmf.core.errors import DataWarning, InputError, check_choice, listing,
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.tables import as_numbers
 from linkedmf.io import containers, dialects
-from linkedmf.io.annotation import is_named, is_text
+from linkedmf.io.annotation import doubtful, is_named, is_text
 from linkedmf.io.cells import DECIMAL, MISSING_NUMBER, numbers, records, texts, trimmed
 from linkedmf.io.delimited import HEAD_LINES, Delimited
 from linkedmf.io.long import merged, roles, widened
@@ -82,7 +83,9 @@ def read_tables(
         data = containers.scverse(path)
         parts = dict(data.mod) if suffix == ".h5mu" else {None: data}
         tables = {
-            name: anndata_frame(own, layer, f"file {path}").astype(float)
+            name: anndata_frame(
+                own, layer, f"file {path}" if name is None else f"modality {name!r} of {path}"
+            ).astype(float)
             for name, own in _chosen(parts, part, path).items()
         }
     elif suffix in containers.PARQUET:
@@ -130,8 +133,21 @@ def _wide(source: Delimited) -> pd.DataFrame:
             f"In {path}, line {source.header_line} holds values such as {source.header[1]} "
             "where the samples' labels should be. Add a header."
         )
-    samples = _samples(texts(source.top(), MISSING_NUMBER), path)
+    top = texts(source.top(), MISSING_NUMBER)
+    forms = {re.sub(r"\d+", "0", label) for label in (source.header[0], *top.index[:3])}
+    if all(map(str.isdecimal, source.header[1:])) and len(forms) == 1 and "0" in forms.pop():
+        raise InputError(
+            f"In {path}, line {source.header_line} looks like the counts of "
+            f"{quote(source.header[0])}, "
+            "where the samples' labels should be. Add a header."
+        )
+    samples = _samples(top, path)
     table = trimmed(dialects.tidied(numbers(source, [1 + at for at in samples]), source), path)
+    numbered = not table.index.name and list(top.index[:3]) == ["1", "2", "3"][: len(top)]
+    labelled = is_named(source.header[1]) or is_text(top.iloc[:, 0])
+    if numbered and labelled and top.iloc[:, 0].is_unique:  # R wrote its row numbers
+        labels = texts(source, (), [1]).iloc[:, 0]
+        table.index = pd.Index(labels[labels.index != ""].tolist(), name=source.header[1])
     if table.index.name and _are_values(table.index[:HEAD_LINES]):
         raise InputError(
             f"In {path}, the first column, {quote(table.index.name)}, holds values such as "
@@ -176,6 +192,11 @@ def _samples(top: pd.DataFrame, path: Path) -> list[int]:
         )
     if words:
         message = f"In {path}, {listing(top.columns[words])} hold text, so are not samples."
+        warnings.warn(message, DataWarning, stacklevel=6)
+    if unsure := doubtful(top.columns):
+        message = (
+            f"In {path}, {listing(unsure)} are taken for annotation. Rename any that is a sample."
+        )
         warnings.warn(message, DataWarning, stacklevel=6)
     return samples
 

@@ -42,7 +42,12 @@ def read_samples(path: str | os.PathLike[str], *, part: str | None = None) -> pd
 def read_sample_text(path: Path, part: str | None = None) -> pd.DataFrame:
     """Read a table of samples with every cell as it is spelled, or as it is stored."""
     if path.suffix.lower() in containers.SCVERSE:
-        obs: pd.DataFrame = containers.scverse(path).obs
+        data = containers.scverse(path)
+        parts = getattr(data, "mod", {})
+        own = [parts[part]] if part in parts else parts.values()
+        obs: pd.DataFrame = data.obs
+        for each in own:  # a modality's columns also go by their plain names
+            obs = obs.join(each.obs[each.obs.columns.difference(obs.columns)])
         return obs
     if path.suffix.lower() in containers.PARQUET:
         table = containers.parquet(path)

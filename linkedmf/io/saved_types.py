@@ -10,6 +10,7 @@ import pandas as pd
 MODULES = {
     "core.axis": "Axis",
     "core.decomposition": "Convergence Decomposition",
+    "core.depth": "DepthTrend",
     "core.families": "Family",
     "core.linked": "LinkedMatrices",
     "core.model": "Model",

@@ -17,6 +17,7 @@ from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS
 from linkedmf.core.spelling import respelled
 from linkedmf.core.variance import module_name
+from linkedmf.io.containers import SCVERSE
 from linkedmf.io.reading import read_tables
 from linkedmf.io.sample_tables import read_sample_text
 
@@ -47,20 +48,27 @@ class Study:
     def read(
         cls,
         sources: Mapping[str, Source],
-        samples: Path | None,
+        samples: Source | None,
         group_by: str | None,
-        **options: Any,
+        *,
+        aggregate: Any,
+        layer: str | None,
     ) -> "Study":
         """Read the files' tables as row sets, split by a column of the table of samples."""
         groups = (
             None
             if samples is None or group_by is None
-            else column(read_sample_text(samples), group_by, samples)
+            else column(read_sample_text(*samples), group_by, samples[0])
         )
         tables: dict[Hashable, pd.DataFrame] = {}
         for name, (path, part) in sources.items():
             logger.info("Reading %s", path)
-            found = read_tables(path, part=part, **options)
+            layered = path.suffix.lower() in SCVERSE or not any(
+                p.suffix.lower() in SCVERSE for p, _ in sources.values()
+            )
+            found = read_tables(
+                path, part=part, aggregate=aggregate, layer=layer if layered else None
+            )
             named: dict[Any, pd.DataFrame] = (
                 {name: found.popitem()[1]} if len(found) == 1 else found
             )

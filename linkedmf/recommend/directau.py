@@ -46,7 +46,7 @@ class DirectAU(Trained[Scorer]):
     """
 
     rank: int = 128
-    epochs: int = 100
+    epochs: int = 30
     gamma: float = 0.5
     batch_size: int = 128
     learning_rate: float = 4.0

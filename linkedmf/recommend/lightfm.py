@@ -110,10 +110,12 @@ class BPR(_Pairwise):
     Rendle, S. et al. (2009). BPR: Bayesian personalized ranking from implicit feedback. UAI.
     """
 
-    rank: int = 126
-    epochs: int = 300
+    rank: int = 254
+    epochs: int = 60
     learning_rate: float = 0.7
     penalty: float = 0.018
+
+    least_epochs: ClassVar[int] = 40  # its gains are slower than a validation set can tell
 
 
 @dataclass(kw_only=True, eq=False)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,8 @@ class Trained(Recommender[Own]):
     epochs: int
     early_stopping: bool = True
 
+    least_epochs: ClassVar[int] = 0
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.history = pd.DataFrame()
@@ -62,5 +64,10 @@ class Trained(Recommender[Own]):
     def _train(self, learner: Learner, catalog: Catalog, validation: Validation | None) -> None:
         warm_up = min(math.ceil(WARM_UP_PAIRS / catalog.pairs.nnz), WARM_UP_EPOCHS)
         self.history = train(
-            type(self).__name__, learner, catalog, self.epochs, validation, warm_up
+            type(self).__name__,
+            learner,
+            catalog,
+            self.epochs,
+            validation,
+            max(warm_up, self.least_epochs),
         )

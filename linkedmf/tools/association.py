@@ -27,6 +27,7 @@ COLUMNS = [
 ]
 MEANS = "means"  # stands for the module, in a test of the differences between column sets
 MOST_LEVELS = 50
+UNEVEN, FEWEST_FOR_SD = 1.5, 8
 TRUTHS = {"true": 1, "false": 0}
 
 
@@ -46,8 +47,8 @@ def associate(
     samples that have data in it.
 
     Where the fit removed each column set's means, the tests adjust for the column set. A covariate
-    that only tells column sets apart is then tested against those means, by permutation, and its
-    module is "means".
+    that only tells column sets apart is then tested against those means, by permutation and with no
+    adjustment, and its module is "means".
 
     Parameters
     ----------
@@ -98,7 +99,18 @@ def associate(
             )
         base.append(own)
     designs = {name: _design(table[name]) for name in table.columns if name not in reserved}
-    outcomes = {name: _outcome(table, *pair) for name, pair in survival.items()}
+    planned: list[Any] = [
+        (
+            name,
+            design,
+            significance.linear
+            if is_numeric(table[name]) or table[name].dtype.kind in "mM"
+            else significance.anova,
+        )
+        for name, design in designs.items()
+        if design is not None
+    ]
+    planned += [(name, _outcome(table, *pair), significance.cox) for name, pair in survival.items()]
 
     found, scores, informed = [], fit.scores, fit.informed.to_numpy()
     known = np.hstack(base)
@@ -107,32 +119,38 @@ def associate(
         alike.setdefault(informed[:, k].tobytes(), []).append(k)
     for members in alike.values():
         own_scores = scores.loc[:, scores.columns.get_level_values("module").isin(members)]
-        for name, design in (*designs.items(), *outcomes.items()):
-            if design is not None:
-                used = (
-                    informed[:, members[0]]
-                    & np.isfinite(design).all(axis=1)
-                    & np.isfinite(known).all(axis=1)
-                )
-                test = (
-                    significance.cox
-                    if name in outcomes
-                    else significance.linear
-                    if is_numeric(table[name])
-                    else significance.anova
-                )
-                results = test(own_scores.to_numpy()[used], design[used], known[used])
-                found += [
-                    (*at, name, test.__name__, used.sum(), *own)
-                    for at, own in zip(own_scores.columns, results, strict=False)
-                ]
+        for name, design, test in planned:
+            used = informed[:, members[0]] & np.isfinite(np.hstack([design, known])).all(axis=1)
+            values = own_scores.to_numpy()[used]
+            if centered and test is not significance.cox:
+                values = _evened(values, cohort[used])
+            results = zip(own_scores.columns, test(values, design[used], known[used]), strict=False)
+            found += [(*at, name, test.__name__, used.sum(), *own) for at, own in results]
     if centered:
         found += _of_means(fit, designs, cohort, np.random.default_rng(seed))
     if ids := [name for name, design in designs.items() if design is None]:
         message = f"Not tested, since nearly every sample has a value of its own: {listing(ids)}."
         warnings.warn(message, DataWarning, stacklevel=2)
     result = pd.DataFrame(found, columns=COLUMNS).dropna(subset="p_value")
+    if chosen and (idle := [name for name, *_ in planned if name not in set(result["covariate"])]):
+        message = (
+            f"Not tested, since too few samples differ in them, or the fit failed: {listing(idle)}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
     return significance.with_q_values(result.astype({"component": "Int64"}))
+
+
+def _evened(scores: Floats, cohort: Any) -> Floats:
+    """Give the column sets one sd, for components whose sds differ too much for a pooled test."""
+    codes, counts = np.unique(cohort, return_counts=True)
+    large = codes[counts >= FEWEST_FOR_SD]
+    if len(large) < 2:
+        return scores
+    sds = np.array([scores[cohort == code].std(axis=0, ddof=1) for code in large]) + 1e-12
+    uneven, evened = sds.max(axis=0) > UNEVEN * sds.min(axis=0), scores.copy()
+    for code, sd in zip(large, sds, strict=True):
+        evened[cohort == code] /= np.where(uneven, sd, 1)
+    return evened
 
 
 def _design(values: pd.Series) -> Floats | None:
@@ -157,12 +175,17 @@ def _design(values: pd.Series) -> Floats | None:
 
 
 def _outcome(table: pd.DataFrame, time: Hashable, event: Hashable) -> Floats:
-    values = (
-        table[[time, event]]
-        .map(lambda own: TRUTHS.get(str(own).lower(), own))
-        .apply(pd.to_numeric, errors="coerce")
-        .astype("Float64")
-        .to_numpy(float, na_value=np.nan)
+    events = table[event].astype(object).map(lambda own: TRUTHS.get(str(own).lower(), own))
+    times = (
+        table[time].dt.total_seconds()
+        if table[time].dtype.kind == "m"
+        else table[time].astype(object)
+    )
+    values = np.transpose(
+        [
+            pd.to_numeric(own, errors="coerce").astype("Float64").to_numpy(float, na_value=np.nan)
+            for own in (times, events)
+        ]
     )
     for name, sound, needed in (
         (time, values[:, 0] >= 0, "times of zero or more"),
@@ -197,7 +220,9 @@ def _of_means(
             name,
             "permutation",
             len(own),
-            *significance.permutation(gram[own.index][:, own.index], own.to_numpy(), rng),
+            *significance.permutation(
+                gram[own.index][:, own.index], own.to_numpy(), cohort[some][own.index], rng
+            ),
         )
         for name, own in between.items()
     ]

@@ -20,7 +20,7 @@ def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
     """Return the data without its batch-specific modules, and with the batches' means made equal.
 
     The batches are the fit's column sets. Holes stay holes, and values are on the input's scale.
-    Binary row sets are returned as they were.
+    Counts come back normalised, at size factor 1, and binary row sets as they were.
 
     Parameters
     ----------
@@ -54,7 +54,7 @@ def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
             values[:, span] += overall - (
                 fit.model.means[i][j][:, None] if centered else _means(values[:, span])
             )
-        cleaned.append(family.outward(values, preparation.sizes[i]))
+        cleaned.append(family.outward(values))
     return LinkedMatrices.build(
         data.axes, lambda i, j: cleaned[i][:, spans[j]] if observed[i, j] else None
     )

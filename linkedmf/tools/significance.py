@@ -13,7 +13,7 @@ from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.multitest import multipletests
 
-from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.arrays import Floats, Ints
 
 LEAST_FREEDOM, FEWEST_EVENTS = 2, 3
 PERMUTATIONS, MOST_PERMUTED = 999, 1000
@@ -73,11 +73,28 @@ def cox(scores: Floats, outcome: Floats, base: Floats) -> Any:
     return found
 
 
-def permutation(gram: Floats, covariate: Floats, rng: np.random.Generator) -> tuple[float, ...]:
-    """The test of a covariate's share of the samples' whole variance, from their inner products."""
+def permutation(
+    gram: Floats, covariate: Floats, cohort: Ints, rng: np.random.Generator
+) -> tuple[float, ...]:
+    """The test of a covariate's share of the samples' whole variance, from their inner products.
+
+    If the covariate is the cohort, samples are permuted. Any other property of cohorts has only as
+    many independent values as there are cohorts, so they are permuted whole.
+    """
     basis = _basis(covariate - covariate.mean(axis=0))
-    orders = [np.arange(len(gram)), *(rng.permutation(len(gram)) for _ in range(PERMUTATIONS))]
-    shuffled = np.hstack([basis[order] for order in orders])
+    _, first, codes = np.unique(cohort, return_index=True, return_inverse=True)
+    is_cohort = basis.shape[1] == len(first) - 1
+    orders = [np.arange(len(gram))]
+    orders += [
+        rng.permutation(len(gram)) if is_cohort else rng.permutation(first)[codes]
+        for _ in range(PERMUTATIONS)
+    ]
+    shuffled = np.hstack(
+        [
+            basis[order] if is_cohort else np.linalg.qr(basis[order] - basis[order].mean(axis=0))[0]
+            for order in orders
+        ]
+    )
     shares = np.sum(shuffled * (gram @ shuffled), axis=0).reshape(len(orders), -1).sum(axis=1)
     r2, used = shares[0] / (np.trace(gram) - gram.sum() / len(gram)), basis.shape[1]
     f = r2 * (len(gram) - 1 - used) / max(used * (1 - r2), 1e-15)

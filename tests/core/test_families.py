@@ -164,3 +164,28 @@ def test_the_way_back_undoes_the_way_in(seed, name, holes):
 def test_a_wrong_family_is_named(options, message):
     with pytest.raises(lmf.InputError, match=message):
         lmf.ev_bidifac(NOISE, **options)
+
+
+@pytest.mark.parametrize(("level", "dispersion"), [(4, 0), (1, 0.1), (-1, 0.1), (8, 0.02)])
+def test_depth_alone_makes_no_component(level, dispersion):
+    rng = np.random.default_rng(0)
+    expected = np.exp(rng.normal(level, 1.2, (600, 1)) + rng.normal(0, 0.6, 80))
+    counts = rng.poisson(expected * np.exp(rng.normal(0, dispersion**0.5, expected.shape))).astype(
+        float
+    )
+    counts[0, 0] += 0.5  # as in estimated counts
+    counts[:, 1] = 0
+    fit = lmf.ev_bidifac(counts)
+    assert (fit.families, fit.modules) == ({"all": "counts"}, [])
+    assert "no counts at all in 1 sample" in repr(fit)
+
+
+def test_intervals_allow_for_the_unknown_depth_of_an_absent_sample():
+    counts, _, signal, depth = counts_study(5)
+    absent = np.argsort(np.argsort(depth)) % 3 == 1  # as varied in depth as the others
+    given = np.where(absent, np.nan, counts)
+    filled = lmf.impute(
+        lmf.LinkedMatrices.vertical([given, signal + 0.1 * NOISE.repeat(2, 0).repeat(2, 1)])
+    )
+    low, high = (end.block(0, 0) for end in filled.interval(0.9))
+    assert np.mean(((low <= counts) & (counts <= high))[:, absent]) == pytest.approx(0.9, abs=0.06)

@@ -94,7 +94,8 @@ def test_any_small_grid_gives_finite_values_or_a_clear_error(
     except lmf.InputError:
         assert missing
         return
-    fit = lmf.ev_bidifac(data, **options)
+    family = "gaussian" if options.get("center") is False else "auto"
+    fit = lmf.ev_bidifac(data, family=family, **options)
     result = lmf.impute(data, fit=fit)
     filled = result.values.to_numpy()
     assert all(np.isfinite(g.to_numpy()).all() for g in (*result.interval(), *result.draw(1)))

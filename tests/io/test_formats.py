@@ -31,6 +31,7 @@ TEXTS = {
     "2\tReverse\tPotential contaminant\n"
     + ROWS.format("9\t9\t").replace("1.5\t", "1.5\t0").replace("\n", "\t\t\n")
     + "x\t1\t1\t1\t1\t+\t\ny\t1\t1\t1\t1\t\t+\n",
+    "write.csv": TABLE.reset_index(names="gene").set_axis([1, 2, 3]).to_csv(),
     "long": LONG.to_csv(index=False, sep=";", decimal=","),
     "long from r": LONG.iloc[:, [1, 0, 2]].to_csv(na_rep="NA", sep=" ", index_label=False),
 }
@@ -114,6 +115,7 @@ def test_repeats_are_named_or_merged(how, merged, tmp_path):
             TEXTS["gct 1.2"].replace("3\t2", "4\t2"),
             "declares 4 features on line 2, but has 3",
         ),
+        ("a.tsv", "ENSG1\t10\t25\nENSG2\t3\t4\nENSG3\t1\t0\n", "Add a header"),
         ("a.txt", TEXTS["geo"][:-30], "cut short"),
         (
             "a.csv",
@@ -141,6 +143,25 @@ def test_ids_that_differ_only_in_spelling_are_linked():
     with pytest.warns(lmf.DataWarning, match="matched only when spelling was ignored"):
         data = lmf.LinkedMatrices.vertical([one, other], groups=groups)
     np.testing.assert_array_equal(data.to_numpy(), [[1, 2, 3, 4, np.nan], [10, 20, 30, np.nan, 50]])
+
+
+def test_cbioportals_table_of_samples(tmp_path):
+    head = (
+        "#Patient\tSample\tAge\n" * 2
+        + "#STRING\tSTRING\tNUMBER\n#1\t1\t1\nPATIENT_ID\tSAMPLE_ID\tAGE\n"
+    )
+    (path := tmp_path / "clinical.txt").write_text(
+        head + "p1\ts1\t50\np1\ts2\t[Not Available]\n" + "p2\ts3\t60\n"
+    )
+    assert lmf.read_samples(path)["AGE"].dropna().to_dict() == {"s1": 50, "s3": 60}
+
+
+def test_maxquant_keeps_each_experiment_and_no_total(tmp_path):
+    names = ["Intensity", "Intensity H", "Intensity H wt", "Intensity Country1"]
+    (path := tmp_path / "proteinGroups.txt").write_text(
+        "\t".join(["Protein IDs", *names]) + "\np\t1\t2\t3\t4\n"
+    )
+    assert lmf.read(path).loc["p"].to_dict() == {"H wt": 3, "Country1": 4}
 
 
 @needs("tables")

@@ -180,7 +180,8 @@ def test_a_few_wild_values_do_no_harm(make):
     assert error(fitted(make, wild)) < 0.45
 
 
-def test_rare_events_in_noise_get_no_component():
+@pytest.mark.parametrize("seed", range(6))
+def test_rare_events_in_noise_get_no_component(seed):
     table, *_ = ratings(300, 200, share=0.2)
-    table["rating"] = 1.0 * (np.random.default_rng(0).random(len(table)) < 0.01)
+    table["rating"] = 1.0 * (np.random.default_rng(seed).random(len(table)) < 0.01)
     assert fitted(rec.EVB, table).fitted().to_numpy().std() < 0.02

@@ -99,3 +99,26 @@ def test_a_sample_with_no_data_in_a_module_is_flagged_and_left_out(study, table)
     assert fit.informed[k].tolist() == [False] * 10 + [True] * 110
     assert np.isfinite(fit.scores).all(axis=None)
     assert lmf.tl.associate(fit, table["smoker"], modules=k)["samples"].item() == 110
+
+
+@without_notes
+def test_properties_of_cohorts_and_uneven_cohorts_give_no_excess_of_findings():
+    rng, cohort = np.random.default_rng(0), np.repeat(np.arange(6), 20)
+    values = np.outer(rng.normal(size=200), rng.normal(size=120) * np.where(cohort, 0.7, 3))
+    values += rng.normal(size=(200, 6))[:, cohort] + rng.normal(size=values.shape)
+    fit = lmf.ev_bidifac(lmf.LinkedMatrices.vertical([values], groups=cohort), modules="bidifac")
+    of_cohorts = lmf.tl.associate(fit, pd.DataFrame(rng.normal(size=(6, 20))[cohort]))
+    of_samples = lmf.tl.associate(
+        fit, pd.DataFrame(rng.random((120, 400)) < np.where(cohort, 0.05, 0.5)[:, None])
+    )
+    assert (len(of_cohorts), (of_cohorts["q_value"] < 0.05).sum()) == (20, 0)
+    assert np.mean(of_samples.query("module == 0")["p_value"] < 0.05) < 0.09
+
+
+def test_dates_are_numbers_and_durations_are_times(fit, table):
+    days = pd.to_timedelta(table["age"], "D")
+    dated = pd.DataFrame({"os": pd.Timestamp(0) + days, "days": days, "event": table["event"]})
+    found = lmf.tl.associate(fit, dated, survival={"os": ("days", "event")})
+    assert set(found["test"]) == {"linear", "cox"}
+    expected = row(lmf.tl.associate(fit, table["age"]), "age")["effect"]
+    assert row(found.query("test == 'linear'"), "os")["effect"] == pytest.approx(expected)
