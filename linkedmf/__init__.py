@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from linkedmf.io.reading import read
     from linkedmf.io.sample_tables import read_samples
     from linkedmf.io.saving import load, save
+    from linkedmf.io.stores import read_zarr, write_zarr
     from linkedmf.plotting.report import report
 
 __version__ = "0.1.0"
@@ -50,12 +51,14 @@ __all__ = [
     "pool",
     "read",
     "read_samples",
+    "read_zarr",
     "recommend",
     "report",
     "save",
     "simulate",
     "tl",
     "to_mofa",
+    "write_zarr",
 ]
 
 # These bring libraries of their own, which a plain fit should not wait for.
@@ -68,6 +71,8 @@ _ON_DEMAND = {
     "Imputation": "imputation.result",
     "read": "io.reading",
     "read_samples": "io.sample_tables",
+    "read_zarr": "io.stores",
+    "write_zarr": "io.stores",
     "annotate": "io.annotating",
     "save": "io.saving",
     "load": "io.saving",

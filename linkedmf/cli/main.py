@@ -211,6 +211,7 @@ def recommend(
     evaluate: Annotated[
         bool, typer.Option("--evaluate", help="First test the model against popularity.")
     ] = False,
+    device: shared.Device = "cpu",
     seed: shared.Seed = 0,
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,

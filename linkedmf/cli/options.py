@@ -26,7 +26,9 @@ Samples = Annotated[
 ]
 GroupBy = Annotated[str | None, Option(help="The column of --samples that names the cohorts.")]
 Features = Annotated[Path | None, Option(help="A table of features, with the id first.")]
-Modules = Annotated[Literal["auto", "all", "bidifac"], Option(help="The modules on offer.")]
+Modules = Annotated[
+    Literal["auto", "all", "search", "bidifac"], Option(help="The modules on offer.")
+]
 Center = Annotated[
     Literal["group", "global", "none"],
     Option(help="Remove each feature's mean in each cohort, over all samples, or not."),

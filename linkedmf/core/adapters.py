@@ -4,7 +4,6 @@ import sys
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from linkedmf.core.alignment import (
@@ -16,7 +15,7 @@ from linkedmf.core.alignment import (
 )
 from linkedmf.core.errors import InputError, listing, quote
 from linkedmf.core.presence import COLS, ROWS
-from linkedmf.core.tables import NOUNS, Table, as_table
+from linkedmf.core.tables import NOUNS, Table, as_table, labelled_table
 
 Key: TypeAlias = tuple[Hashable, Hashable]
 Tables: TypeAlias = dict[Key, Table | None]
@@ -60,7 +59,7 @@ def vertical_tables(given: Any, groups: Any) -> tuple[Tables, dict[Hashable, pd.
         for cohort, labels in col_sets.items():
             positions = table.labels[COLS].get_indexer(labels)
             found = positions[positions >= 0]
-            blocks[name, cohort] = table.with_columns(found) if len(found) else None
+            blocks[name, cohort] = table.part(None, found) if len(found) else None
     return blocks, col_sets
 
 
@@ -76,10 +75,10 @@ def anndata_tables(
     if not is_anndata(adata):
         raise InputError(f"Expected an AnnData; got {type(adata).__name__}.")
     features, samples = _split(adata.var, row_sets, ROWS), _split(adata.obs, col_sets, COLS)
-    frame = anndata_frame(adata, layer)
+    table = anndata_table(adata, layer)
     return grid_tables(
         {
-            (row_set, col_set): frame.iloc[rows, columns]
+            (row_set, col_set): table.part(rows, columns)
             for row_set, rows in features.items()
             for col_set, columns in samples.items()
         }
@@ -98,7 +97,7 @@ def mudata_tables(
             f"The MuData has no modality {listing(unknown)}; it has {listing(mdata.mod)}."
         )
     frames = {
-        name: anndata_frame(own, layers.get(name), f"modality {name!r}")
+        name: anndata_table(own, layers.get(name), f"modality {name!r}")
         for name, own in mdata.mod.items()
     }
     groups = None
@@ -114,30 +113,32 @@ def mudata_tables(
     return vertical_tables(frames, groups)
 
 
-def anndata_frame(adata: Any, layer: str | None, name: str = "AnnData") -> pd.DataFrame:
-    """Return an AnnData's values as features × samples."""
+def anndata_table(adata: Any, layer: str | None, name: str = "AnnData") -> Table:
+    """Return an AnnData's values as features × samples, without reading those on disk."""
+    labels = adata.var_names, adata.obs_names
+    return labelled_table(anndata_values(adata, layer, name), labels, f"the {name}", transpose=True)
+
+
+def anndata_values(adata: Any, layer: str | None, name: str) -> Any:
+    """Return an AnnData's X, or a layer."""
     layers = [own for own in adata.layers if own is not None]
-    if layer not in layers and (layer is not None or adata.X is None):
+    values = adata.layers[layer] if layer in layers else adata.X if layer is None else None
+    if values is None:
         place = "X" if layer is None else f"layer {layer!r}"
         raise InputError(f"The {name} has no {place}. Its layers are: {listing(layers) or 'none'}.")
-    frame: pd.DataFrame = (adata.to_memory() if adata.isbacked else adata).to_df(layer).T
-    return frame
+    return values
 
 
 def _split(annotation: pd.DataFrame, column: str | None, side: int) -> dict[Hashable, Any]:
     if column is None:
-        return {UNNAMED: slice(None)}
+        return {UNNAMED: None}
     if not isinstance(column, str) or column not in annotation.columns:
         raise InputError(
             f"The AnnData's {('var', 'obs')[side]} has no column {column!r}. "
             f"Its columns are: {listing(annotation.columns) or 'none'}."
         )
     check_grouped(annotation[column], f"the AnnData's column {column!r}", side)
-    # A run of positions becomes a slice, which copies nothing.
-    return {
-        name: slice(at[0], at[-1] + 1) if np.ptp(at) < len(at) else at
-        for name, at in members(annotation[column]).items()
-    }
+    return members(annotation[column])
 
 
 def _named(given: Any, kind: str) -> dict[Hashable, Table]:

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.core.errors import InputError, counted, listing, quote
+from linkedmf.core.memory import check_memory
 from linkedmf.core.presence import COLS, ROWS, connected_groups
 from linkedmf.core.spelling import respelled
 from linkedmf.core.tables import NOUNS, Table
-from linkedmf.linalg.arrays import Floats, Ints
+from linkedmf.linalg.arrays import Ints, namespace
+from linkedmf.linalg.chunked import Chunked
+from linkedmf.linalg.chunks import SparseValues
 
 EXAMPLES = 3
 
@@ -52,17 +55,31 @@ def spelled_alike(tables: Sequence[Table], side: int) -> list[Table]:
     return found
 
 
-def placed(table: Table, features: pd.Index, samples: pd.Index) -> Floats:
-    """Return a copy of a table's values under these labels, with NaN where it lacks one."""
-    if features.equals(table.labels[ROWS]) and samples.equals(table.labels[COLS]):
-        return np.array(table.values, order="C")
-    values = np.full((len(features), len(samples)), np.nan)
-    rows, columns = (
-        features.get_indexer(table.labels[ROWS]),
-        samples.get_indexer(table.labels[COLS]),
+def placed(table: Table, features: pd.Index, samples: pd.Index) -> Any:
+    """Return a table's values under these labels, with holes where it lacks one.
+
+    Values in memory are copied, and stay as they were: sparse, or on a GPU.
+    """
+    values = table.values.take(
+        *(
+            None if new.equals(old) else old.get_indexer(new)
+            for old, new in zip(table.labels, (features, samples), strict=True)
+        )
     )
-    values[np.ix_(rows, columns)] = table.values
-    return values
+    if values.dask:
+        return values
+    corner = values.plan(np.arange(1), np.arange(1))
+    if isinstance(corner, np.ndarray):
+        check_memory(
+            len(features) * len(samples) * values.dtype.itemsize,
+            f"The grid's copy of {table.name}",
+            "Pass it as a Dask or a zarr array, which is read in chunks.",
+        )
+        return values.dense()
+    whole = values.whole()
+    if isinstance(whole, SparseValues):
+        return replace(whole, matrix=whole.matrix.copy())
+    return Chunked.of(namespace(whole).asarray(whole, copy=True))
 
 
 def groups_by_label(groups: Any, tables: Sequence[Table], samples: pd.Index) -> pd.Series:

@@ -12,14 +12,14 @@ from linkedmf.core.axis import Axis
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import InputError, counted
 from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.logistic import probabilities
 from linkedmf.core.model import Model
 from linkedmf.core.module import Module
 from linkedmf.core.preparation import Preparation
 from linkedmf.core.presence import COLS, ROWS, Support
-from linkedmf.core.sparse import SparseBlock
 from linkedmf.core.variance import BETWEEN, NOISE, module_name, variance_table
-from linkedmf.linalg.arrays import Floats, spans
+from linkedmf.linalg.arrays import Floats, Ints, spans
+from linkedmf.linalg.chunked import Chunked
+from linkedmf.linalg.factors import Factors
 
 
 @dataclass(frozen=True)
@@ -126,10 +126,14 @@ class Decomposition(Displayed):
 
     @property
     def informed(self) -> pd.DataFrame:
+        return self._informed.copy()
+
+    @cached_property
+    def _informed(self) -> pd.DataFrame:
         rows, cols = self.data.axes
         seen = np.array(
             [
-                np.hstack([self.data.observed_samples(i, j) for j in range(len(cols.names))])
+                np.hstack([self.data.counts(i, j)[COLS] > 0 for j in range(len(cols.names))])
                 for i in range(len(rows.names))
             ]
         )
@@ -208,29 +212,45 @@ class Decomposition(Displayed):
         return pd.DataFrame(shares, rows.name_index, cols.name_index)
 
     def signal(self, k: int | None = None) -> LinkedMatrices:
-        """Return the sum of the modules, or `modules[k]` alone, on the model's scale."""
+        """Return the sum of the modules, or `modules[k]` alone, on the model's scale.
+
+        The blocks of a large grid are computed when they are read, as are those of `fitted`.
+        """
         count = len(self.modules)
         if k is not None and not (isinstance(k, int | np.integer) and -count <= k < count):
             raise InputError(f"There is no module {k!r}: the fit has {counted(count, 'module')}.")
         chosen = self.modules if k is None else [self.modules[k]]
-        return LinkedMatrices.build(self.data.axes, partial(self._signal, chosen))
+        return self.data.derived(partial(self._signal, chosen))
 
     def fitted(self) -> LinkedMatrices:
         """Return the means plus the signal, in every cell, back on the input's scale."""
 
-        def block(i: int, j: int) -> Floats:
-            family, values = self.preparation.families[i], self.linear_block(i, j)
-            if family.name == "binary":
-                return probabilities(values)
-            return family.outward(values, self.preparation.sizes[i, self.data.axes[COLS].spans[j]])
+        def block(i: int, j: int) -> Chunked:
+            linear, span = (
+                self._signal(self.modules, i, j, means=True),
+                self.data.axes[COLS].spans[j],
+            )
+            family, sizes = self.preparation.families[i], self.preparation.sizes[i, span]
+            return linear.map(
+                lambda rows, columns: partial(family.part(rows).expected, sizes=sizes[columns])
+            )
 
-        return LinkedMatrices.build(self.data.axes, block)
+        return self.data.derived(block)
 
     def linear_block(self, i: int, j: int) -> Floats:
         """Return the means plus the signal for one block, by position, on the model's scale."""
-        values = self._signal(self.modules, i, j)
-        values += self.model.means[i][j][:, None]
-        return values
+        return np.asarray(self._signal(self.modules, i, j, means=True).whole())
+
+    def block_factors(self, i: int, j: int, modules: Sequence[Module] | None = None) -> Factors:
+        """Return the factors of a block's signal, in units of the noise."""
+        rows, cols = self.data.axes
+        parts = [(np.zeros((0, rows.sizes[i])), np.zeros((0, cols.sizes[j])))]
+        chosen = self.modules if modules is None else modules
+        parts += [
+            m.block_factors(i, j) for m in chosen if i in m.support.rows and j in m.support.cols
+        ]
+        left, right = map(np.vstack, zip(*parts, strict=True))
+        return left, right
 
     def transform(self, new: Any, *, col_set: Hashable | None = None) -> pd.DataFrame:
         """Return the scores of new samples, in the form of `scores`, with no refit.
@@ -273,21 +293,18 @@ class Decomposition(Displayed):
 
     @cached_property
     def _variance(self) -> pd.DataFrame:
-        signal = partial(self._signal, self.modules)
-        return variance_table(
-            self.working, self.modules, self.model.means, self.model.noise_sd, signal
-        )
+        return variance_table(self.working, self.modules, self.model.means, self.model.noise_sd)
 
-    def _signal(self, modules: Sequence[Module], i: int, j: int) -> Floats:
-        parts = [
-            m.block_factors(i, j) for m in modules if i in m.support.rows and j in m.support.cols
-        ]
-        if isinstance(block := self.data.blocks[i][j], SparseBlock):
-            block.check_fits()
-        if not parts:
-            return np.zeros((self.data.axes[ROWS].sizes[i], self.data.axes[COLS].sizes[j]))
-        left, right = (np.vstack(side) for side in zip(*parts, strict=True))
-        return np.asarray((left * self.model.noise_sd[i][j]).T @ right)
+    def _signal(self, modules: Sequence[Module], i: int, j: int, *, means: bool = False) -> Chunked:
+        left, right = self.block_factors(i, j, modules)
+        left, levels = left * self.model.noise_sd[i][j], means * self.model.means[i][j]
+
+        def region(rows: Ints, columns: Ints) -> Floats:
+            values: Floats = left[:, rows].T @ right[:, columns]
+            values += levels[rows, None]
+            return values
+
+        return Chunked((left.shape[1], right.shape[1]), self.data.dtype, region)
 
     def _scores(
         self, cols: Axis, cohorts: Sequence[int], rights: Sequence[Mapping[Support, Floats]]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkedmf.linalg.arrays import Floats, Ints
+from linkedmf.linalg.factors import Factors
 
 # Features of like abundance are pooled in so many bins, of at least so many features.
 MOST_BINS, FEWEST_FEATURES = 30, 15
@@ -73,12 +74,23 @@ class DepthTrend:
         shift, scale = self._at(sizes)
         return self.means[:, None] + shift + (logs - self.means[:, None]) * scale
 
+    def as_factors(self, sizes: Floats) -> tuple[Floats, Factors]:
+        """Write `removed` as logs / scales[bins] + leftᵀ @ right, which suits sparse logs."""
+        shift, scale = self._by_bin(sizes)
+        members = self.bins == np.arange(1, len(scale))[:, None]  # the first bin has no trend
+        left = np.vstack([members * self.means, members])
+        return scale, (left, np.vstack([1 - 1 / scale[1:], -shift[1:] / scale[1:]]))
+
     def _at(self, sizes: Floats) -> tuple[Floats, Floats]:
+        shift, scale = self._by_bin(sizes)
+        return shift[self.bins], scale[self.bins]
+
+    def _by_bin(self, sizes: Floats) -> tuple[Floats, Floats]:
         powers = (
             np.log(np.clip(sizes, *self.limits)) ** np.arange(1, self.shifts.shape[1] + 1)[:, None]
         )
         scale = np.exp(np.clip(self.spreads @ powers, -MOST_LOG_SCALE, MOST_LOG_SCALE))
-        return (self.shifts @ powers)[self.bins], scale[self.bins]
+        return self.shifts @ powers, scale
 
 
 def _fit(design: Floats, sums: Floats, counts: Ints) -> Floats:

@@ -1,12 +1,15 @@
 """What kind of numbers a row set holds, and the scale on which they are modelled."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from linkedmf.core.depth import DepthTrend
-from linkedmf.linalg.arrays import Bools, Floats
+from linkedmf.core.logistic import probabilities
+from linkedmf.linalg.arrays import Bools, Floats, Ints
+from linkedmf.linalg.chunks import Chunk, SparseValues, column_sums, dense, taken
 
 Name: TypeAlias = Literal["gaussian", "counts", "intensity", "binary"]
 NAMES: tuple[Name, ...] = get_args(Name)
@@ -18,6 +21,8 @@ LARGEST_CODE, LARGEST_GENOTYPE, SHALLOW_ZEROS = 10, 3, 0.6
 SMALL_COUNT, SMALL_SHARE = 5000, 0.01
 WHOLE_SHARE = 0.3  # of estimated counts, such as those of RSEM, are whole numbers
 EMPTY_LIBRARY = 20  # counts were expected, and none came
+# Values with so many zeros, and none this large, are log(1 + counts) from single cells.
+LOGGED_ZEROS, LARGEST_LOG = 0.3, 20
 LEAST_SKEW = 0.05  # of counts
 LOG_GAIN = 0.15  # in log-likelihood for each value, that marks values as unlogged
 ZERO_QUANTILE = 0.05  # of the positive intensities, which is added to all if some are zero
@@ -80,7 +85,14 @@ class Family:
         """Whether the model sees logs of the values."""
         return self.name in ("counts", "intensity")
 
-    def sizes(self, values: Floats) -> Floats:
+    def part(self, rows: Ints) -> "Family":
+        """Return the scale of some of the features that are modelled. It finds no size factors."""
+        trend = self.trend and replace(
+            self.trend, means=self.trend.means[rows], bins=self.trend.bins[rows]
+        )
+        return replace(self, reference=None, trend=trend)
+
+    def sizes(self, values: Chunk) -> Floats:
         """Return each sample's size factor, from its own values alone.
 
         One with no values gets 1. An empty library gets 0, which makes its values holes.
@@ -88,32 +100,69 @@ class Family:
         sizes = np.ones(values.shape[1])
         if self.reference is None:
             return sizes
-        values, reference = values[self.reference > 0], self.reference[self.reference > 0]
-        totals = np.nansum(values, axis=0)
+        totals, expected = column_sums(values, self.reference)
         some = totals > 0
-        expected = reference @ ~np.isnan(values)
         sizes[expected > EMPTY_LIBRARY] = 0
         sizes[some] = totals[some] / expected[some]
-        if self.by_ratio:
-            medians = np.nanmedian(values[:, some] / reference[:, None], axis=0)
+        if self.by_ratio and some.any():
+            used = np.flatnonzero(self.reference)
+            ratios = dense(taken(values, used, np.flatnonzero(some))) / self.reference[used, None]
+            medians = (np.nanmedian if np.isnan(ratios).any() else np.median)(ratios, axis=0)
             sizes[some] = np.where(medians > 0, medians, sizes[some])
         return sizes
 
-    def inward(self, values: Floats, sizes: Floats | float = 1.0) -> Floats:
-        """Return values on the model's scale."""
+    def inward(self, values: Chunk, sizes: Floats | float = 1.0) -> Chunk:
+        """Return values on the model's scale. Sparse ones stay so."""
         if not self.logged:
             return values
-        with np.errstate(
-            divide="ignore", invalid="ignore"
-        ):  # a new sample's zero, where the fit had none, is a hole
-            logs = np.log2(values / sizes + self.offset)
+        sizes = np.atleast_1d(sizes)
+        if isinstance(values, SparseValues) and self.offset and values.offset is None:
+            return self._sparse_inward(values, sizes)
+        # A new sample's zero, where the fit had none, is a hole.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log2(dense(values) / sizes + self.offset)
         logs[np.isinf(logs)] = np.nan
-        return self.trend.removed(logs, np.atleast_1d(sizes)) if self.trend else logs
+        return self.trend.removed(logs, sizes) if self.trend else logs
 
     def outward(self, values: Floats, sizes: Floats | float = 1.0) -> Floats:
         """Undo `inward`. The result is never negative."""
         values = self.trend.restored(values, np.atleast_1d(sizes)) if self.trend else values
         return np.maximum(np.exp2(values) - self.offset, 0) * sizes if self.logged else values
+
+    def expected(self, linear: Floats, sizes: Floats) -> Floats:
+        """Return a fit's means plus signal on the input's scale."""
+        return probabilities(linear) if self.name == "binary" else self.outward(linear, sizes)
+
+    def sd(self, linear: Floats, sd: Floats, sizes: Floats, samples: int) -> Floats:
+        """Return the error of a prediction on the input's scale, from its sd on the model's."""
+        if self.name == "binary":
+            return np.sqrt(probabilities(linear) * probabilities(-linear))
+        if not self.logged:
+            return sd
+        # By three-point Gauss-Hermite quadrature.
+        low, middle, high = (self.outward(linear + z * sd, sizes) for z in (-(3**0.5), 0, 3**0.5))
+        variance = ((low - middle) ** 2 + (high - middle) ** 2) / 6
+        if self.name == "counts":  # whose variance is at least their mean
+            variance = np.maximum(variance, np.maximum((low + 4 * middle + high) / 6, 1 / samples))
+        return np.sqrt(variance)
+
+    def _sparse_inward(self, values: SparseValues, sizes: Floats) -> SparseValues:
+        """Take log₂(1 + x / (size · offset)), which keeps zeros, and hold the rest as factors."""
+        matrix, (rows, columns) = values.matrix, values.seen
+        factors = np.divide(1 / self.offset, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+        lengths = np.diff(matrix.indptr)
+        logs = np.repeat(factors.astype(matrix.dtype), lengths)
+        logs *= matrix.data
+        np.log1p(logs, out=logs)
+        logs /= math.log(2)
+        offset = np.ones((1, len(rows))), np.full((1, len(columns)), math.log2(self.offset))
+        if self.trend:
+            scales, offset = self.trend.as_factors(sizes)
+            cells = np.repeat(np.arange(len(columns), dtype=np.int32) * len(scales), lengths)
+            cells += self.trend.bins.astype(np.int32)[matrix.indices]
+            logs /= scales.T.astype(logs.dtype).ravel()[cells]
+        found = type(matrix)((logs, matrix.indices, matrix.indptr), matrix.shape)
+        return SparseValues(found, (rows, columns & (sizes > 0)), offset)
 
 
 def unfit(name: str, values: Floats) -> Bools:
@@ -136,6 +185,8 @@ def guess(values: Floats) -> Name:
         if np.mean(seen[seen > 0] < SMALL_COUNT) > SMALL_SHARE:
             skew = np.mean(((seen - seen.mean()) / seen.std()) ** 3)
             return "counts" if skew > LEAST_SKEW else "gaussian"
+    if np.mean(seen == 0) > LOGGED_ZEROS and 1 < seen.max() < LARGEST_LOG:
+        return "gaussian"
     return "intensity" if _log_gain(values / seen.max()) > LOG_GAIN else "gaussian"
 
 

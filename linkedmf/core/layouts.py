@@ -11,7 +11,7 @@ from linkedmf.core.axis import KINDS, Axis
 from linkedmf.core.errors import InputError, check_choice, listing
 from linkedmf.core.presence import COLS, ROWS, Presence, Support
 
-ModuleSpec: TypeAlias = Literal["auto", "all", "bidifac"] | Sequence[Any]
+ModuleSpec: TypeAlias = Literal["auto", "all", "search", "bidifac"] | Sequence[Any]
 Axes: TypeAlias = tuple[Axis, Axis]
 
 # "auto" lists every subset up to this many modules: four row sets by four column sets is 225.
@@ -20,15 +20,24 @@ FEW_MODULES = 255
 MOST_MODULES = 1023
 
 
-def requested_supports(modules: ModuleSpec, axes: Axes) -> list[Support]:
-    """Return the supports that the `modules` argument asks for."""
+def requested_supports(
+    modules: ModuleSpec, axes: Axes, *, costly: bool = False
+) -> list[Support] | None:
+    """Return the supports that the `modules` argument asks for, or None for a search.
+
+    On a `costly` grid, "auto" searches wherever there is a choice of modules.
+    """
     if isinstance(modules, str):
-        check_choice("modules", modules, ("auto", "all", "bidifac"))
-        return _named_layout(modules, *(len(axis.names) for axis in axes))
+        check_choice("modules", modules, ("auto", "all", "search", "bidifac"))
+        sets = [len(axis.names) for axis in axes]
+        many = subset_count(*sets) > (1 if costly else FEW_MODULES)
+        if modules == "search" or (modules == "auto" and many):
+            return None
+        return _named_layout(modules, *sets)
     if not isinstance(modules, Sequence) or not modules:
         raise InputError(
-            "modules must be 'auto', 'all', 'bidifac', a pair (R, C) of indicator matrices or a "
-            f"list of (row_sets, col_sets); got {modules!r}."
+            "modules must be 'auto', 'all', 'search', 'bidifac', a pair (R, C) of indicator "
+            f"matrices or a list of (row_sets, col_sets); got {modules!r}."
         )
     if _is_indicator_pair(modules):
         rows, cols = map(_indicated, modules, axes)
@@ -69,7 +78,7 @@ def _named_support(pair: Any, axes: Axes) -> Support:
 
 def _named_layout(name: str, rows: int, cols: int) -> list[Support]:
     count = subset_count(rows, cols)
-    if name == "all" or (name == "auto" and count <= FEW_MODULES):
+    if name != "bidifac":
         _check_count(count)
         sides = [
             [sets for size in range(n, 0, -1) for sets in combinations(range(n), size)]
@@ -85,7 +94,7 @@ def _check_count(count: int) -> None:
     if count > MOST_MODULES:
         raise InputError(
             f"These sets give {count:,} modules, and a fit takes at most {MOST_MODULES:,}. Use "
-            "modules='bidifac', list the modules that you want, or use fewer sets."
+            "modules='search', list the modules that you want, or use fewer sets."
         )
 
 

@@ -1,6 +1,7 @@
 """The container: a grid of labelled blocks."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, Self, TypeAlias
 
@@ -13,10 +14,18 @@ from linkedmf.core.alignment import joined_labels, placed, spelled_alike
 from linkedmf.core.axis import KINDS, Axis
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import InputError, counted, listing, quote
+from linkedmf.core.memory import check_dense
 from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
 from linkedmf.core.sparse import SparseBlock
+from linkedmf.core.tables import NOUNS
+from linkedmf.linalg.arrays import Ints
+from linkedmf.linalg.chunked import Chunked
+from linkedmf.linalg.chunks import SparseValues
 
-Block: TypeAlias = NDArray[Any] | SparseBlock | None
+Block: TypeAlias = NDArray[Any] | SparseValues | Chunked | SparseBlock | None
+
+# A grid that is computed from another is held in memory up to so many cells.
+MOST_HELD = 2**24
 
 
 class LinkedMatrices(Displayed):
@@ -24,20 +33,22 @@ class LinkedMatrices(Displayed):
 
     Blocks in a row set share their features, and blocks in a column set share their samples.
     DataFrames are joined by label, as an outer join; arrays align by position. NaN is missing.
-    The values are copied, as float64.
+    Values in memory are copied. They stay float32, sparse or on the GPU if they came so, and are
+    otherwise float64. Dask and zarr arrays are not copied, but read in chunks at each use.
 
     Parameters
     ----------
     blocks
         A dict from (row set, column set) to a block, a nested list of blocks, or one block.
-        A block is a DataFrame or a 2-D array; one that is None or left out is missing.
+        A block is a DataFrame or a 2-D array, dense or sparse; one that is None or left out is
+        missing.
 
     Attributes
     ----------
     row_sets, col_sets
         The names of the sets.
-    shape
-        The features and samples of the whole grid.
+    shape, dtype
+        The features and samples of the whole grid, and the type of its values.
 
     Examples
     --------
@@ -86,7 +97,7 @@ class LinkedMatrices(Displayed):
         col_sets: str | None = None,
         layer: str | None = None,
     ) -> Self:
-        """Split an AnnData (samples × features) into a grid. Sparse values are made dense.
+        """Split an AnnData (samples × features) into a grid. A backed one is read in chunks.
 
         Parameters
         ----------
@@ -99,7 +110,7 @@ class LinkedMatrices(Displayed):
 
     @classmethod
     def from_mudata(cls, mdata: Any, *, col_sets: str | None = None, layer: Any = None) -> Self:
-        """Make each modality of a MuData a row set. Sparse values are made dense.
+        """Make each modality of a MuData a row set.
 
         Parameters
         ----------
@@ -122,41 +133,111 @@ class LinkedMatrices(Displayed):
     def shape(self) -> tuple[int, int]:
         return sum(self.axes[ROWS].sizes), sum(self.axes[COLS].sizes)
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        types = [getattr(b, "dtype", float) for row in self.blocks for b in row if b is not None]
+        return np.result_type(*set(types) or [float])
+
     def __getitem__(self, key: adapters.Key) -> pd.DataFrame:
         """Return a copy of the block (row set, column set); a missing block is all NaN."""
         if not isinstance(key, tuple) or len(key) != len(SIDES):
             raise InputError(f"A block is data[row_set, col_set]; got the key {key!r}.")
         rows, cols = self.axes
         i, j = rows.position(key[ROWS]), cols.position(key[COLS])
-        return pd.DataFrame(self.block(i, j), rows.labels[i], cols.labels[j], copy=True)
+        return pd.DataFrame(
+            self.block(i, j),
+            rows.labels[i],
+            cols.labels[j],
+            copy=isinstance(self.blocks[i][j], np.ndarray | None),
+        )
 
     def to_numpy(self) -> NDArray[Any]:
         """Return the whole grid as one array."""
-        rows, cols = range(len(self.row_sets)), range(len(self.col_sets))
-        return np.block([[self.block(i, j) for j in cols] for i in rows])
+        check_dense(self.shape, self.dtype.itemsize)
+        whole, (rows, cols) = np.empty(self.shape, self.dtype), self.axes
+        for i, j in np.ndindex(len(rows.names), len(cols.names)):
+            whole[rows.spans[i], cols.spans[j]] = self.block(i, j)
+        return whole
 
     def to_frame(self) -> pd.DataFrame:
         """Return the whole grid, with (set, label) on both axes."""
         rows, cols = self.axes
         return pd.DataFrame(self.to_numpy(), rows.index, cols.index, copy=False)
 
-    def block(self, i: int, j: int) -> NDArray[Any]:
-        """Return a read-only block by position. A sparse one is made dense."""
-        values = self.blocks[i][j]
-        if isinstance(values, SparseBlock):
-            values = values.dense()
-        shape = self.axes[ROWS].sizes[i], self.axes[COLS].sizes[j]
-        return np.broadcast_to(np.nan if values is None else values, shape)
+    def select(self, features: Any = None, samples: Any = None) -> Self:
+        """Return the part of the grid with these labels, in the grid's order. None keeps all."""
+        kept: list[list[Ints | None]] = []
+        for axis, labels in zip(self.axes, (features, samples), strict=True):
+            if labels is None:
+                kept.append([None] * len(axis.names))
+                continue
+            wanted = pd.Index(labels if pd.api.types.is_list_like(labels) else [labels])
+            if len(absent := wanted[~wanted.isin(axis.index.get_level_values(1))]) or not len(
+                wanted
+            ):
+                raise InputError(
+                    f"The grid has no {NOUNS[axis.side]} {listing(absent) or 'to select'}."
+                )
+            kept.append([np.flatnonzero(own.isin(wanted)) for own in axis.labels])
+        return self.take(*kept)
 
-    def observed_samples(self, i: int, j: int) -> NDArray[np.bool_]:
-        """Mark the samples that have a value in a block, by position."""
-        if isinstance(block := self.blocks[i][j], SparseBlock):
-            return np.asarray((np.diff(block.matrix.indptr) > 0) | (block.absent == 0))
-        return np.asarray(~np.isnan(self.block(i, j)).all(axis=0))
+    def take(self, rows: Sequence[Ints | None], columns: Sequence[Ints | None]) -> Self:
+        """Return some positions of each set, or all for None. A set that is left empty goes."""
+        sets, axes = [], []
+        for axis, kept in zip(self.axes, (rows, columns), strict=True):
+            sets.append([k for k, at in enumerate(kept) if at is None or len(at)])
+            labels = (
+                axis.labels[k][slice(None) if (at := kept[k]) is None else at] for k in sets[-1]
+            )
+            axes.append(
+                replace(axis, names=tuple(axis.names[k] for k in sets[-1]), labels=tuple(labels))
+            )
+
+        def block(a: int, b: int) -> Block:
+            i, j = sets[ROWS][a], sets[COLS][b]
+            if (given := self.blocks[i][j]) is None or (rows[i] is None and columns[j] is None):
+                return given
+            part = self.chunked(i, j).take(rows[i], columns[j])
+            return part if isinstance(given, Chunked) else part.whole()
+
+        return self.build((axes[ROWS], axes[COLS]), block)
+
+    def block(self, i: int, j: int) -> NDArray[Any]:
+        """Return all the cells of a block, by position. Do not write to them."""
+        values, shape = self.blocks[i][j], (self.axes[ROWS].sizes[i], self.axes[COLS].sizes[j])
+        if values is None or isinstance(values, np.ndarray):
+            cells = np.result_type(self.dtype, np.float32).type("nan") if values is None else values
+            return np.broadcast_to(cells, shape)
+        if isinstance(values, SparseBlock):
+            return values.dense()
+        check_dense(shape, values.dtype.itemsize)
+        return Chunked.of(values).dense()
+
+    def chunked(self, i: int, j: int) -> Chunked:
+        """Return a block by position, to be read a region at a time."""
+        values = self.blocks[i][j]
+        if isinstance(values, SparseBlock) and values.absent == 0:
+            return Chunked.of(SparseValues.of(values.matrix))
+        return Chunked.of(
+            values if isinstance(values, SparseValues | Chunked) else self.block(i, j)
+        )
+
+    def counts(self, i: int, j: int) -> tuple[Ints, Ints]:
+        """Count each feature's and each sample's observations in a block, by position."""
+        if isinstance(block := self.blocks[i][j], SparseBlock) and block.absent != 0:
+            matrix = block.matrix
+            return np.bincount(matrix.indices, minlength=matrix.shape[0]), np.diff(matrix.indptr)
+        return self.chunked(i, j).counts
 
     def row_set(self, i: int) -> NDArray[Any]:
         """Return a copy of one row set, over all samples, by position."""
+        check_dense((self.axes[ROWS].sizes[i], self.shape[COLS]), 2 * self.dtype.itemsize)
         return np.hstack([self.block(i, j) for j in range(len(self.col_sets))])
+
+    def derived(self, make: Callable[[int, int], Chunked]) -> Self:
+        """Return a grid of this shape. A large one's blocks are computed when they are read."""
+        small = self.shape[ROWS] * self.shape[COLS] <= MOST_HELD
+        return self.build(self.axes, (lambda i, j: make(i, j).dense()) if small else make)
 
     @classmethod
     def build(cls, axes: tuple[Axis, Axis], make: Callable[[int, int], Block]) -> Self:
@@ -176,16 +257,13 @@ class LinkedMatrices(Displayed):
         cols = (
             Axis(COLS, tuple(samples), tuple(samples.values())) if samples else _axis(tables, COLS)
         )
-        blocks: list[list[NDArray[Any] | None]] = [[None] * len(cols.names) for _ in rows.names]
+        blocks: list[list[Block]] = [[None] * len(cols.names) for _ in rows.names]
         features_seen = [np.zeros((len(cols.names), size), bool) for size in rows.sizes]
         samples_seen = [np.zeros((len(rows.names), size), bool) for size in cols.sizes]
         for i, j in product(range(len(rows.names)), range(len(cols.names))):
             if table := tables.get((rows.names[i], cols.names[j])):
                 values = placed(table, rows.labels[i], cols.labels[j])
-                holes = np.isnan(values)
-                some = holes.any()
-                features_seen[i][j] = ~holes.all(axis=1) if some else True
-                samples_seen[j][i] = ~holes.all(axis=0) if some else True
+                features_seen[i][j], samples_seen[j][i] = (n > 0 for n in Chunked.of(values).counts)
                 blocks[i][j] = values if samples_seen[j][i].any() else None
         self.axes, self.blocks = (rows, cols), blocks
         self._check_linked(Presence(features_seen, samples_seen))
@@ -241,7 +319,9 @@ def _axis(tables: adapters.Tables, side: int) -> Axis:
 def _describe(block: Block) -> str:
     if block is None:
         return "missing"
-    if isinstance(block, SparseBlock):
+    if isinstance(block, Chunked):
+        return "{:,} × {:,}, on demand".format(*block.shape)
+    if isinstance(block, SparseBlock | SparseValues):
         return "{:,} × {:,}, {:,} stored".format(*block.matrix.shape, block.matrix.nnz)
     size, share = "{:,} × {:,}".format(*block.shape), np.isnan(block).mean()
     return f"{size}, {share:.1%} missing" if share else size

@@ -2,20 +2,29 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from linkedmf.core.axis import Axis
 from linkedmf.core.depth import DepthTrend
 from linkedmf.core.errors import InputError, check_choice, check_count, counted, quote
 from linkedmf.core.families import NAMES, NEEDS, Family, guess, unfit
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.linked import Block, LinkedMatrices
+from linkedmf.core.memory import check_dense
+from linkedmf.core.operators import is_large
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.samples import Samples
-from linkedmf.linalg.arrays import Floats, Ints
+from linkedmf.linalg.arrays import Floats, Ints, to_host
+from linkedmf.linalg.chunked import Chunked
+from linkedmf.linalg.chunks import Chunk, SparseValues, stored
+from linkedmf.linalg.streamed_block import chunk_operator
 
-GUESSED_CELLS, GUESSED_FEATURES = 50_000, 200
+GUESSED_CELLS, GUESSED_FEATURES, GUESSED_SAMPLES = 50_000, 200, 5000
+# A large row set's scale is learned from this share of its samples, within a range of cells.
+SAMPLED_SHARE, SAMPLED_CELLS, FEWEST_SAMPLED = 1 / 16, (2**22, 2**25), 50
 SCALES = {
     "counts": "log2(1 + count / size factor)",
     "intensity": "their log2",
@@ -65,21 +74,19 @@ class Preparation:
             check_choice("family", given, ("auto", *NAMES))
             name = _guessed(data, i) if given == "auto" else given
             if name != "gaussian":
-                values = data.row_set(i)
-                _check(name, values, data.axes, i)
+                at = sampled(data, i)
+                values = _row_set(data, i, None, at)
+                _check(name, values, data.axes, i, at)
                 families[i] = Family.of(name, values)
-                found.sizes[i] = families[i].sizes(values)
+                found.sizes[i] = _sizes(families[i], data, i)
             if most is not None:
                 check_count("variable", most, 1)
                 if most < rows.sizes[i]:
-                    kept[i] = _most_variable(
-                        families[i].inward(data.row_set(i), found.sizes[i]), most
-                    )
+                    kept[i] = _most_variable(families[i], data, i, found.sizes[i], most)
             if name == "counts":
-                logs = families[i].inward(
-                    values if kept[i] is None else values[kept[i]], found.sizes[i]
-                )
-                families[i] = replace(families[i], trend=DepthTrend.of(logs, found.sizes[i]))
+                sizes = found.sizes[i, at]
+                logs = families[i].inward(values if kept[i] is None else values[kept[i]], sizes)
+                families[i] = replace(families[i], trend=DepthTrend.of(logs, sizes))
         return replace(found, families=families, kept=kept)
 
     @property
@@ -110,27 +117,26 @@ class Preparation:
         """Return the kept features of the grid that was given."""
         if all(kept is None for kept in self.kept):
             return data
-        at = [slice(None) if kept is None else kept for kept in self.kept]
-        rows = replace(
-            self.rows, labels=tuple(own[k] for own, k in zip(self.rows.labels, at, strict=True))
-        )
-        return LinkedMatrices.build(
-            (rows, data.axes[COLS]),
-            lambda i, j: None if data.blocks[i][j] is None else data.block(i, j)[at[i]],
-        )
+        return data.take(self.kept, [None] * len(data.col_sets))
 
     def inward(self, data: LinkedMatrices) -> LinkedMatrices:
         """Return the kept features of the grid's own samples, on the model's scale."""
         if not any(family.logged for family in self.families):
             return data
 
-        def block(i: int, j: int) -> Floats | None:
-            sizes = self.sizes[i, data.axes[COLS].spans[j]]
-            return (
-                None
-                if data.blocks[i][j] is None
-                else self.families[i].inward(data.block(i, j), sizes)
-            )
+        def block(i: int, j: int) -> Block:
+            if (given := data.blocks[i][j]) is None or not self.families[i].logged:
+                return given
+            logs = _logs(self.families[i], data, i, j, self.sizes[i])
+            if logs.dask:
+                return logs
+            if logs.sparse and self.families[i].offset:
+                whole: SparseValues = logs.whole()
+                return whole
+            # Logs are near 1 in size, so single precision holds them.
+            logs = replace(logs, dtype=np.dtype(np.float32 if is_large(data) else float))
+            check_dense(logs.shape, logs.dtype.itemsize)
+            return logs.dense()
 
         return LinkedMatrices.build(data.axes, block)
 
@@ -168,29 +174,102 @@ def _by_row_set(given: Any, rows: Axis, default: Any) -> list[Any]:
     return [given.get(name, default) for name in rows.names]
 
 
+def sampled(data: LinkedMatrices, i: int) -> Ints:
+    """Return the samples that a row set's scale is learned from: all, unless it is large.
+
+    They are chosen by a hash of their labels, so that their order does not matter.
+    """
+    height, width = data.axes[ROWS].sizes[i], data.shape[COLS]
+    if height * width <= 2 * SAMPLED_CELLS[0]:
+        return np.arange(width)
+    count = max(
+        int(np.clip(height * width * SAMPLED_SHARE, *SAMPLED_CELLS)) // height, FEWEST_SAMPLED
+    )
+    labels = data.axes[COLS].index.get_level_values("sample").astype(str)
+    hashes = pd.util.hash_array(labels.to_numpy(object))
+    present = np.hstack([data.counts(i, j)[COLS] > 0 for j in range(len(data.col_sets))])
+    return np.sort(np.lexsort((hashes, ~present))[:count])
+
+
+def _row_set(data: LinkedMatrices, i: int, rows: Ints | None, samples: Ints) -> Floats:
+    """Return part of a row set, with all its cells."""
+    inside = (
+        samples[(s.start <= samples) & (samples < s.stop)] - s.start for s in data.axes[COLS].spans
+    )
+    parts = (data.chunked(i, j).take(rows, at).dense() for j, at in enumerate(inside) if len(at))
+    return np.hstack(list(parts), dtype=float)
+
+
 def _guessed(data: LinkedMatrices, i: int) -> Any:
     """Guess from some of the features, where that is enough to tell."""
-    height = data.axes[ROWS].sizes[i]
-    step = max(min(height * data.shape[1] // GUESSED_CELLS, height // GUESSED_FEATURES), 1)
-    some = np.hstack([data.block(i, j)[::step] for j in range(len(data.col_sets))])
+    height, width = data.axes[ROWS].sizes[i], data.shape[COLS]
+    step = max(min(height * width // GUESSED_CELLS, height // GUESSED_FEATURES), 1)
+    some = _row_set(
+        data, i, np.arange(0, height, step), np.arange(0, width, 1 + width // GUESSED_SAMPLES)
+    )
     if (some < 0).any():
         return "gaussian"
-    name = guess(some) if (some % 1 > 0).any() else None
-    return name if name == "gaussian" else guess(data.row_set(i))
+    if (some % 1 > 0).any() and guess(some) == "gaussian":
+        return "gaussian"
+    at = sampled(data, i)
+    step = 1 + height * len(at) // (2 * SAMPLED_CELLS[0] + 1)
+    return guess(_row_set(data, i, np.arange(0, height, step), at))
 
 
-def _check(name: str, values: Floats, axes: tuple[Axis, Axis], i: int) -> None:
+def _check(
+    name: str, values: Floats, axes: tuple[Axis, Axis], i: int, samples: Ints | None = None
+) -> None:
     if name in NEEDS and (bad := unfit(name, values)).any():
         row, column = np.argwhere(bad)[0]
+        sample = axes[COLS].index[column if samples is None else samples[column]][1]
         raise InputError(
             f"Row set {quote(axes[ROWS].names[i])} has the family {name!r}, whose values are "
             f"{NEEDS[name]}, but feature {quote(axes[ROWS].labels[i][row])} of sample "
-            f"{quote(axes[COLS].index[column][1])} is {values[row, column]:g}."
+            f"{quote(sample)} is {values[row, column]:g}."
         )
 
 
-def _most_variable(values: Floats, most: int) -> Ints:
+def _sizes(family: Family, data: LinkedMatrices, i: int) -> Floats:
+    """Check every value of a row set, and return its samples' size factors."""
+    found = []
+    for j, span in enumerate(data.axes[COLS].spans):
+        for (_, at), sizes in data.chunked(i, j).each(partial(_chunk_sizes, family), COLS):
+            if sizes is None:
+                _check(
+                    family.name,
+                    _row_set(data, i, None, span.start + at),
+                    data.axes,
+                    i,
+                    span.start + at,
+                )
+            found.append(sizes)
+    return np.concatenate(found)
+
+
+def _chunk_sizes(family: Family, chunk: Chunk) -> Floats | None:
+    return None if unfit(family.name, to_host(stored(chunk))).any() else family.sizes(chunk)
+
+
+def _logs(family: Family, data: LinkedMatrices, i: int, j: int, sizes: Floats) -> Chunked:
+    own = sizes[data.axes[COLS].spans[j]]
+    return data.chunked(i, j).map(
+        lambda rows, columns: partial(family.part(rows).inward, sizes=own[columns])
+    )
+
+
+def _most_variable(family: Family, data: LinkedMatrices, i: int, sizes: Floats, most: int) -> Ints:
     """Rank by the sum of squares about the mean, which favours no feature with few values."""
-    counts = np.maximum(np.sum(~np.isnan(values), axis=1), 1)
-    squares = np.nansum((values - (np.nansum(values, axis=1) / counts)[:, None]) ** 2, axis=1)
+    counts, means, squares = np.zeros((3, data.axes[ROWS].sizes[i]))
+    for j in (j for j, block in enumerate(data.blocks[i]) if block is not None):
+        for (rows, _), (count, mean, square) in _logs(family, data, i, j, sizes).each(_moments):
+            counts[rows] += count
+            gap, share = mean - means[rows], count / np.maximum(counts[rows], 1)
+            squares[rows] += square + gap**2 * count * (1 - share)
+            means[rows] += gap * share
     return np.sort(np.argsort(-squares, kind="stable")[:most])
+
+
+def _moments(chunk: Chunk) -> tuple[Ints, Floats, Floats]:
+    block = chunk_operator(chunk, np, single=False)
+    means = block.totals.row_sums / np.maximum(block.totals.row_counts, 1)
+    return block.totals.row_counts, means, block.center(means)

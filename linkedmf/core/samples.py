@@ -13,10 +13,13 @@ from linkedmf.core.alignment import EXAMPLES
 from linkedmf.core.axis import Axis
 from linkedmf.core.errors import DataWarning, InputError, listing, quote
 from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.memory import check_memory
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.spelling import respelled
 from linkedmf.core.tables import Table
 from linkedmf.linalg.arrays import Bools, Floats, Ints
+
+COPIES = 5  # of the values, on their way to scores
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,19 @@ class Samples:
             col_set = known.names[0]
         cols = Axis(COLS, tuple(names) if col_set is None else (col_set,), tuple(labels))
 
-        values = np.full((sum(rows.sizes), sum(cols.sizes)), np.nan)
+        shape = sum(rows.sizes), sum(cols.sizes)
+        check_memory(
+            COPIES * 8 * shape[0] * shape[1],
+            f"Taking {shape[1]:,} new samples",
+            "Pass fewer at a time.",
+        )
+        values = np.full(shape, np.nan)
         listed = np.zeros(values.shape, bool)
         for (row_set, name), table in tables.items():
             j, features = names.index(name), _features(table, row_set, rows)
             columns = cols.spans[j].start + labels[j].get_indexer(table.labels[COLS])
             at = np.ix_(features[features >= 0], columns)
-            values[at], listed[at] = table.values[features >= 0], True
+            values[at], listed[at] = table.values.dense()[features >= 0], True
         if unseen := [name for name in cols.names if name not in known.names]:
             warnings.warn(
                 f"The fit has no column set {listing(unseen)}, so these samples get the overall "
@@ -91,7 +100,7 @@ def _tables(new: Any) -> adapters.Tables:
         return {
             (row_set, col_set): Table(
                 f"block {quote((row_set, col_set))}",
-                new.block(i, j),
+                new.chunked(i, j),
                 (rows.labels[i], cols.labels[j]),
                 labelled=not isinstance(rows.labels[i], pd.RangeIndex),
             )
@@ -116,9 +125,10 @@ def _features(table: Table, row_set: Hashable, rows: Axis) -> Ints:
         position = rows.position(row_set)
         start, known = rows.spans[position].start, rows.labels[position]
     if not table.labelled:
-        if len(table.values) != len(known):
+        if table.values.shape[0] != len(known):
             raise InputError(
-                f"Arrays align by position, but {table.name} has {len(table.values):,} features "
+                f"Arrays align by position, but {table.name} has {table.values.shape[0]:,} "
+                "features "
                 f"and the fit has {len(known):,}."
             )
         return np.arange(start, start + len(known))

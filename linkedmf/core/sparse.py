@@ -1,14 +1,12 @@
-"""A block that stores only some of its cells."""
+"""A block of interactions, or of what describes their users or items."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from linkedmf.core.errors import InputError
+from linkedmf.core.memory import check_memory
 from linkedmf.linalg.arrays import Floats, Sparse
-
-MOST_DENSE_CELLS = 2**27  # a gibibyte
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +33,12 @@ class SparseBlock:
     def check_fits(self) -> None:
         """Raise if the block is too large to hold all its cells."""
         height, width = self.matrix.shape
-        if height * width > MOST_DENSE_CELLS:
-            raise InputError(
-                f"A sparse block of {height:,} × {width:,} would take "
-                f"{height * width / 2**27:,.1f} GiB with all its cells, and the limit is 1 GiB. "
-                "The models of linkedmf.recommend fit and predict it as it is."
-            )
+        way_out = "The models of linkedmf.recommend fit and predict it as it is."
+        check_memory(
+            8 * height * width,
+            f"A sparse block of {height:,} × {width:,}, with all its cells,",
+            way_out,
+        )
 
     def dense(self) -> Floats:
         """Return all the cells."""

@@ -1,18 +1,23 @@
 """One input table, checked: numbers in its cells, and labels that identify its rows and columns."""
 
-import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from array_api_compat import is_cupy_array, is_dask_array
 
 from linkedmf.core.errors import InputError, listing, quote
+from linkedmf.core.extras import extra
 from linkedmf.core.presence import COLS, ROWS
-from linkedmf.linalg.arrays import Floats, Ints, to_host
+from linkedmf.linalg.arrays import Floats, Ints, namespace
+from linkedmf.linalg.chunked import CELLS, Chunked
+from linkedmf.linalg.chunks import Chunk, as_chunk, is_sparse, stored
 
 NOUNS = ("feature", "sample")
 REAL_KINDS = "biuf"
+ON_DISK = ("zarr", "h5py")
 MERGING = (
     "Merge them with lmf.read(path, aggregate='mean'), with --aggregate on the command line, or "
     "with table.groupby(level=0).mean()."
@@ -23,38 +28,57 @@ LARGEST, SMALLEST = 1e100, 1e-100
 
 @dataclass(frozen=True)
 class Table:
-    """Features × samples. `values` may be the caller's own array, so it is never written to."""
+    """Features × samples. `values` may read the caller's own array, so it is never written to."""
 
     name: str  # for messages, such as "block ('rna', 'tumor')"
-    values: Floats
+    values: Chunked
     labels: tuple[pd.Index, pd.Index]
     labelled: bool  # arrays are not, and align by position
 
-    def with_columns(self, positions: Ints) -> "Table":
-        """Return some of the samples."""
-        features, samples = self.labels
-        part = self.values[:, positions]
-        return Table(self.name, part, (features, samples[positions]), self.labelled)
+    def part(self, rows: Ints | None, columns: Ints | None) -> "Table":
+        """Return some of the features and samples, or all for None. Nothing is copied."""
+        features, samples = (
+            own if at is None else own[at]
+            for own, at in zip(self.labels, (rows, columns), strict=True)
+        )
+        return Table(self.name, self.values.take(rows, columns), (features, samples), self.labelled)
 
 
 def as_table(given: Any, name: str) -> Table:
-    """Check a DataFrame or an array, and return it as a table of floats."""
-    labelled = isinstance(given, pd.DataFrame)
-    frame = given if labelled else _array_frame(given, name)
-    if frame.empty:
-        raise InputError(f"In {name}, there are no values: its shape is {frame.shape}.")
-    labels = (_labels(frame.index, name, ROWS), _labels(frame.columns, name, COLS))
-    values = as_numbers(frame, name)
-    largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+    """Check a DataFrame, an array (NumPy, CuPy, Dask, zarr) or a SciPy matrix."""
+    if isinstance(given, Table):
+        return replace(given, name=name)
+    if isinstance(given, pd.DataFrame):
+        _check_shape(given.shape, given, name)
+        return labelled_table(as_numbers(given, name), (given.index, given.columns), name)
+    if hasattr(given, "obs_names"):
+        raise InputError(f"For {name}, pass adata.to_df().T, or use LinkedMatrices.from_anndata.")
+    return labelled_table(given, None, name)
+
+
+def labelled_table(
+    given: Any, labels: tuple[pd.Index, pd.Index] | None, name: str, *, transpose: bool = False
+) -> Table:
+    """Check an array, which may be samples × features, with any (feature, sample) labels."""
+    values = _chunked(given, name, transpose)
+    features, samples = labels or map(pd.RangeIndex, values.shape)
+    checked = _labels(features, name, ROWS), _labels(samples, name, COLS)
+    table = Table(name, values, checked, labels is not None)
+    region, largest = max(values.each(_largest), key=itemgetter(1))
     if largest > LARGEST or 0 < largest < SMALLEST:
-        at = np.argwhere(np.abs(values) == largest)[0]
+        part = table.part(*region)
+        cells = pd.DataFrame(part.values.dense(), *part.labels)
+        row, column = np.argwhere(np.abs(cells.to_numpy()) == largest)[0]
         problem = (
             "is infinite. If it is the log of zero, make it missing (NaN) or add a pseudocount"
             if np.isinf(largest)
             else f"is the largest, and must be between {SMALLEST:g} and {LARGEST:g} in size"
         )
-        raise InputError(f"In {name}, the value {values[*at]:g} {cell(frame, *at)} {problem}.")
-    return Table(name, values, labels, labelled)
+        raise InputError(
+            f"In {name}, the value {cells.iloc[row, column]:g} {cell(cells, row, column)} "
+            f"{problem}."
+        )
+    return table
 
 
 def cell(frame: pd.DataFrame, row: int, column: int) -> str:
@@ -62,26 +86,63 @@ def cell(frame: pd.DataFrame, row: int, column: int) -> str:
     return f"at feature {quote(frame.index[row])}, sample {quote(frame.columns[column])}"
 
 
-def _array_frame(given: Any, name: str) -> pd.DataFrame:
-    sparse = sys.modules.get("scipy.sparse")  # it is loaded if `given` is one of its matrices
-    if sparse is not None and sparse.issparse(given):
-        given = given.toarray()
-    if hasattr(given, "obs_names"):
-        raise InputError(f"For {name}, pass adata.to_df().T, or use LinkedMatrices.from_anndata.")
+def _chunked(given: Any, name: str, transpose: bool) -> Chunked:
+    if type(given).__module__.split(".")[0] in ON_DISK or hasattr(given, "to_memory"):
+        given = from_disk(given)
+    if is_dask_array(given) or is_sparse(given) or is_cupy_array(given):
+        _check_shape(given.shape, given, name)
+        if isinstance(given.dtype, np.dtype) and given.dtype.kind not in REAL_KINDS:
+            raise InputError(f"In {name}, the values are {given.dtype}, not real numbers.")
+        if is_dask_array(given):
+            return Chunked.of(given, transpose=transpose)
+        return Chunked.of(as_chunk(given, transpose))
     if isinstance(given, np.ma.MaskedArray):
         given = np.where(given.mask, np.nan, given.data)
     try:
-        array = to_host(given)
+        array = np.asarray(given)
     except ValueError as error:
         raise InputError(
             f"In {name}, expected a table of numbers whose rows have one length."
         ) from error
-    if array.ndim != len(NOUNS):
+    _check_shape(array.shape, given, name)
+    if array.dtype not in (np.float32, np.float64):
+        array = as_numbers(pd.DataFrame(array, copy=False), name)
+    return Chunked.of(array.T if transpose else array)
+
+
+def from_disk(stored: Any) -> Any:
+    """Return a Dask array that reads an array of zarr or h5py, or an AnnData's backed matrix."""
+    dask = extra("dask.array", "dask")
+    if hasattr(stored, "group"):  # a sparse matrix
+        return extra("anndata.experimental", "anndata").read_elem_lazy(stored.group)
+    limit = CELLS * stored.dtype.itemsize
+    chunks = dask.core.normalize_chunks(
+        "auto", stored.shape, limit, stored.dtype, stored.chunks or (1, stored.shape[-1])
+    )
+    if "encoding-type" in stored.attrs:  # this way, a worker opens the file for itself
+        return extra("anndata.experimental", "anndata").read_elem_lazy(
+            stored, chunks=tuple(own[0] for own in chunks)
+        )
+    return dask.from_array(stored, chunks, name=False)
+
+
+def _check_shape(shape: tuple[Any, ...], given: Any, name: str) -> None:
+    if len(shape) != len(NOUNS) or np.isnan(shape).any():
         raise InputError(
             f"Expected {name} to be a DataFrame or a 2-D array of features × samples; "
-            f"got {type(given).__name__} with shape {array.shape}."
+            f"got {type(given).__name__} with shape {shape}."
         )
-    return pd.DataFrame(array, copy=False)
+    if not all(shape):
+        raise InputError(f"In {name}, there are no values: its shape is {shape}.")
+
+
+def _largest(chunk: Chunk) -> float:
+    values = stored(chunk)
+    if (xp := namespace(values)) is np:
+        return float(
+            max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
+        )
+    return float(xp.max(xp.where(xp.isnan(values), 0.0, xp.abs(values))))
 
 
 def _labels(index: pd.Index, name: str, side: int) -> pd.Index:
@@ -103,7 +164,8 @@ def _labels(index: pd.Index, name: str, side: int) -> pd.Index:
 def as_numbers(frame: pd.DataFrame, name: str) -> Floats:
     dtypes = frame.dtypes.to_numpy()
     if all(isinstance(dtype, np.dtype) and dtype.kind in REAL_KINDS for dtype in set(dtypes)):
-        return frame.to_numpy(dtype=np.float64)
+        single = all(dtype == np.float32 for dtype in set(dtypes))
+        return frame.to_numpy(dtype=np.float32 if single else np.float64)
     values = np.empty(frame.shape)
     for position, (sample, column) in enumerate(frame.items()):
         if column.dtype.kind in "cmM":

@@ -1,6 +1,7 @@
 """How the variance of the observed values divides among modules, noise and means."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,8 +10,11 @@ import pandas as pd
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.module import Module
 from linkedmf.core.sparse import SparseBlock
-from linkedmf.linalg.arrays import Floats, Ints
+from linkedmf.linalg.arrays import Floats, Ints, spans
+from linkedmf.linalg.chunked import Chunked, as_slices
+from linkedmf.linalg.chunks import Chunk
 from linkedmf.linalg.factors import Factors
+from linkedmf.linalg.streamed_block import chunk_operator, is_worth_sparse
 
 # A block's count of observations in each row, its sum of squares about the means, and the parts
 # of that sum: one for each module, then the noise's.
@@ -30,7 +34,6 @@ def variance_table(
     modules: Sequence[Module],
     means: Sequence[Floats],
     noise_sd: Sequence[Floats],
-    signal: Callable[[int, int], Floats],
 ) -> pd.DataFrame:
     """Return the table that `Decomposition.summary` describes.
 
@@ -49,9 +52,9 @@ def variance_table(
             factors = [modules[k].block_factors(i, j) for k in inside]
             scaled = [(left * noise_sd[i][j], right) for left, right in factors]
             counts[j], total, shares = (
-                _sparse_sums(block, means[i][j], scaled)
-                if isinstance(block, SparseBlock)
-                else _dense_sums(block, means[i][j], scaled, signal(i, j))
+                _rated_sums(block, means[i][j], scaled)
+                if isinstance(block, SparseBlock) and block.absent != 0
+                else _sums(data.chunked(i, j), means[i][j], scaled)
             )
             sources = [*((module_name(k), modules[k].rank) for k in inside), (NOISE, 0)]
             parts = [(*source, part) for source, part in zip(sources, shares, strict=True)]
@@ -69,33 +72,51 @@ def variance_table(
     return pd.DataFrame(table, columns=COLUMNS, dtype=object).astype(types)
 
 
-def _dense_sums(values: Floats, means: Floats, modules: Sequence[Factors], signal: Floats) -> Sums:
-    holes = np.isnan(values)
-    centered = np.where(holes, 0.0, values - means[:, None])
-    residual = np.where(holes, 0.0, centered - signal)
-    weighted = centered + residual
-    parts = [np.vdot(left @ weighted, right) for left, right in modules]
-    counts = holes.shape[1] - np.count_nonzero(holes, axis=1)
-    return counts, np.vdot(centered, centered), [*parts, np.vdot(residual, residual)]
+def component_sums(
+    values: Chunked, means: Floats, left: Floats, right: Floats
+) -> tuple[Floats, Floats]:
+    """Return each row's count, total and residual sum of squares, and each component's part."""
+    rows, parts, regions = (
+        np.zeros((3, len(means))),
+        np.zeros(len(left)),
+        values.regions(values.long),
+    )
+    tasks = (
+        values.call(partial(_chunk_sums, means[a], left[:, a], right[:, b]), values.plan(a, b))
+        for a, b in regions
+    )
+    for region, own in zip(regions, values.results(tasks), strict=True):
+        rows[:, as_slices(region)[0]] += own[0]
+        parts += own[1]
+    return rows, parts
 
 
-def _sparse_sums(block: SparseBlock, means: Floats, modules: Sequence[Factors]) -> Sums:
+def _chunk_sums(means: Floats, left: Floats, right: Floats, chunk: Chunk) -> tuple[Floats, Floats]:
+    block = chunk_operator(chunk, np, single=is_worth_sparse(chunk))
+    totals = block.center(means)
+    before = np.vecdot(block.times(right, transpose=True), left)
+    errors = block.refill([left], right)[1]
+    # With the signal S in the holes, the block is S + E.
+    after = np.vecdot(block.times(right, transpose=True), left) if block.has_holes else before
+    parts = before + after - np.sum((left @ left.T) * (right @ right.T), axis=1)
+    return np.array([block.totals.row_counts, totals, errors]), parts
+
+
+def _sums(values: Chunked, means: Floats, modules: Sequence[Factors]) -> Sums:
+    empty = np.zeros((0, values.shape[0])), np.zeros((0, values.shape[1]))
+    rows, parts = component_sums(values, means, *map(np.vstack, zip(empty, *modules, strict=True)))
+    places = spans(len(left) for left, _ in modules)
+    return rows[0].astype(int), rows[1].sum(), [*(parts[at].sum() for at in places), rows[2].sum()]
+
+
+def _rated_sums(block: SparseBlock, means: Floats, modules: Sequence[Factors]) -> Sums:
     from linkedmf.linalg.sparse import pair_products  # numba is slow to import
 
-    entries, (height, width) = block.matrix.tocoo(), block.matrix.shape
+    entries = block.matrix.tocoo()
     signals = [pair_products(left.T, right.T, *entries.coords) for left, right in modules]
-    if np.isnan(block.absent):
-        centered = entries.data - means[entries.row]
-        counts, total = np.bincount(entries.row, minlength=height), centered @ centered
-        parts = [own @ (2 * centered - sum(signals)) for own in signals]
-    else:
-        counts = np.full(height, width)
-        total = entries.data @ (entries.data - 2 * means[entries.row]) + width * means @ means
-        parts = [
-            2 * (own @ entries.data - (left @ means) @ right.sum(axis=1))
-            - sum(np.vdot(left @ a.T, right @ b.T) for a, b in modules)
-            for own, (left, right) in zip(signals, modules, strict=True)
-        ]
+    centered = entries.data - means[entries.row]
+    counts, total = np.bincount(entries.row, minlength=len(means)), centered @ centered
+    parts = [own @ (2 * centered - sum(signals)) for own in signals]
     return counts, total, [*parts, max(total - sum(parts), 0.0)]
 
 

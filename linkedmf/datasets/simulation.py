@@ -63,7 +63,7 @@ def simulate(
     row_sizes, col_sizes
         The size of each set: one number, a list, or a dict by name.
     modules
-        The modules to plant, in any form that `ev_bidifac` takes.
+        The modules to plant, in any form that `ev_bidifac` takes but a search.
     rank
         The rank of every module, or a list with one for each. Zero plants nothing.
     strength
@@ -93,7 +93,8 @@ def simulate(
         if not 0 <= share < 1:
             raise InputError(f"{name} must be at least 0 and under 1; got {share!r}.")
     axes = rows, cols = _axis(row_sizes, ROWS), _axis(col_sizes, COLS)
-    supports = requested_supports(modules, axes)
+    if (supports := requested_supports(modules, axes)) is None:
+        raise InputError(f"modules={modules!r} is a search here, so it names none to plant.")
     ranks = np.atleast_1d(rank)
     if ranks.dtype.kind != "i" or len(ranks) not in (1, len(supports)) or ranks.min() < 0:
         raise InputError(

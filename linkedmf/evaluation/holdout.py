@@ -14,11 +14,12 @@ import pandas as pd
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import DataWarning, InputError, check_count, check_range, listing
 from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.memory import check_memory
 from linkedmf.core.preparation import Preparation
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.holes import Hider, Kind, classify, without
-from linkedmf.imputation.impute import METHODS, impute
+from linkedmf.imputation.impute import BYTES_PER_CELL, METHODS, impute
 from linkedmf.linalg.arrays import Bools, Floats
 
 logger = logging.getLogger(__name__)
@@ -124,6 +125,8 @@ def holdout(
     data = as_linked(data)
     preparation = Preparation.of(data, options.pop("family", "auto"), options.pop("variable", None))
     data, families, trials = preparation.chosen(data), preparation.families, []
+    way_out = "Keep fewer features with variable=, or fewer samples with data.select."
+    check_memory(1.5 * BYTES_PER_CELL * data.shape[0] * data.shape[1], "A hold-out", way_out)
     options["family"] = {name: own.name for name, own in zip(data.row_sets, families, strict=True)}
     # Errors are on the log scale where the model is, but with no size factors: those would leak.
     logs = replace(preparation, sizes=np.ones_like(preparation.sizes)).inward

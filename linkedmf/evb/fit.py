@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
-from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import (
     ConvergenceWarning,
@@ -13,8 +14,10 @@ from linkedmf.core.errors import (
     check_choice,
     check_count,
 )
-from linkedmf.core.layouts import ModuleSpec, observable, requested_supports
+from linkedmf.core.layouts import ModuleSpec, requested_supports
 from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.model import Model
+from linkedmf.core.operators import is_costly, is_large, operators
 from linkedmf.core.preparation import Preparation
 from linkedmf.core.presence import Support
 from linkedmf.evb.binary import fit_logits
@@ -22,9 +25,8 @@ from linkedmf.evb.means import Center
 from linkedmf.evb.noise import NoiseKind
 from linkedmf.evb.notes import data_notes, layout_notes
 from linkedmf.evb.solver import solve
-from linkedmf.evb.working import WorkingGrid
+from linkedmf.evb.working import PrecisionError, WorkingGrid
 from linkedmf.linalg.arrays import Namespace
-from linkedmf.linalg.blocks import DenseBlock
 
 
 def ev_bidifac(
@@ -49,8 +51,9 @@ def ev_bidifac(
         A `LinkedMatrices`, one DataFrame or array (features × samples), an AnnData or a MuData.
     modules
         The modules on offer. "all" is every subset of row sets by every subset of column sets.
-        "bidifac" is those on one set or all sets of each side. "auto" is "all" up to 255 modules,
-        and "bidifac" past that. Or give a pair (R, C) of sets × modules indicator matrices, or a
+        "search" finds the subsets from the data. "auto" is "all" up to 255 modules, and "search"
+        past that or on a large sparse grid. "bidifac" is those on one set or all sets of each side.
+        Or give a pair (R, C) of sets × modules indicator matrices, or a
         list of (row_sets, col_sets).
     center
         True removes each feature's mean in each column set, "global" one mean for each feature,
@@ -100,7 +103,7 @@ def ev_bidifac(
     check_count("seed", seed)
     xp = device_namespace(device)
     data = as_linked(data)
-    supports = requested_supports(modules, data.axes)
+    supports = requested_supports(modules, data.axes, costly=is_costly(data))
 
     preparation = Preparation.of(data, family, variable)
     data, settings = preparation.chosen(data), {"center": center, "noise": noise}
@@ -132,13 +135,13 @@ def ev_bidifac(
         settings=settings | {"seed": seed},
         preparation=preparation,
         pseudo_data=fit.data if binary else None,
-        notes=(*preparation.notes, *fit.notes, *layout_notes(data, modules)),
+        notes=(*preparation.notes, *fit.notes, *layout_notes(data)),
     )
 
 
 def decompose(
     data: LinkedMatrices,
-    supports: Sequence[Support],
+    supports: Sequence[Support] | None,
     settings: Mapping[str, Any],
     xp: Namespace,
     seed: int,
@@ -146,19 +149,18 @@ def decompose(
     rough: bool = False,
 ) -> Decomposition:
     """Fit Gaussian data, with checked arguments. The notes name what could not inform the fit."""
-    blocks = [
-        [None if b is None else DenseBlock(data.block(i, j), xp) for j, b in enumerate(row)]
-        for i, row in enumerate(data.blocks)
-    ]
-    sizes = [axis.sizes for axis in data.axes]
-    grid = WorkingGrid(blocks, sizes, settings.get("center", True), xp)
-    model, convergence = solve(
-        grid,
-        observable(supports, grid.presence),
-        settings.get("noise", "feature"),
-        seed,
-        rough=rough,
-    )
+    center, noise = settings.get("center", True), settings.get("noise", "feature")
+
+    def attempt(single: bool) -> tuple[WorkingGrid, Model, Convergence]:
+        sizes = [axis.sizes for axis in data.axes]
+        grid = WorkingGrid(operators(data, xp, single=single), sizes, center, xp, single=single)
+        return grid, *solve(grid, supports, noise, seed, rough=rough)
+
+    found = None
+    if is_large(data) and noise == "feature":  # block noise rests on the smallest singular values
+        with suppress(PrecisionError):
+            found = attempt(single=True)
+    grid, model, convergence = found or attempt(single=False)
     return Decomposition(
         data,
         model,

@@ -46,12 +46,14 @@ class Iteration:
         Whether the last cycle moved them further than the one before, or filled a module's width.
     """
 
-    def __init__(self, strips: Sequence[Strip], candidates: Candidates, seed: int) -> None:
+    def __init__(
+        self, strips: Sequence[Strip], candidates: Candidates, seed: int, width: int = FIRST_WIDTH
+    ) -> None:
         self._strips, self._candidates = strips, candidates
         self._xp = namespace(candidates.short_mask)
         self._rng = np.random.default_rng(seed)
         self._room = candidates.sizes.min(axis=0)
-        self.components = self._ahead = self._spares(np.minimum(self._room, FIRST_WIDTH))
+        self.components = self._ahead = self._spares(np.minimum(self._room, width))
         self.ranks = np.zeros_like(self._room)
         self.cycles = 0
         self.restart()

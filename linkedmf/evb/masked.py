@@ -13,7 +13,7 @@ import numpy as np
 
 from linkedmf.core.decomposition import Convergence
 from linkedmf.evb.priors import Prior
-from linkedmf.linalg.arrays import Bools, Floats, Ints, Singles, Sparse
+from linkedmf.linalg.arrays import Bools, Floats, Ints, Namespace, Singles, Sparse
 from linkedmf.linalg.ridge import solve_rows
 from linkedmf.linalg.sparse import by_row, pair_products, rows_of, singles, times, where
 from linkedmf.linalg.subspace import leading, random_start
@@ -60,11 +60,18 @@ class Side:
         ridge[self.constant] = np.inf
         return ridge
 
-    def update(self, other: "Side", noise: float) -> float:
+    def update(self, other: "Side", noise: float, xp: Namespace) -> float:
         """Update the posterior, then the prior. Returns the expected sum of squared errors."""
         ridge, centers = self.ridge(noise), self.prior.centers()
         curvature, errors = solve_rows(
-            self.cells, other.factors, self.factors, centers, ridge, passes=2, spread=other.spread
+            self.cells,
+            other.factors,
+            self.factors,
+            centers,
+            ridge,
+            passes=2,
+            spread=other.spread,
+            xp=xp,
         )
         self.spread = np.float32(noise) / (curvature + singles(ridge))
         self.prior.learn(self.factors, self.spread)
@@ -88,7 +95,10 @@ class Side:
 
 
 def solve_masked(
-    cells: Sparse, covariates: Sequence[Sequence[Singles]], rng: np.random.Generator
+    cells: Sparse,
+    covariates: Sequence[Sequence[Singles]],
+    rng: np.random.Generator,
+    xp: Namespace = np,
 ) -> tuple[tuple[Side, Side], float, Convergence]:
     """Fit centred cells of variance 1, with each side's groups of covariates.
 
@@ -106,7 +116,7 @@ def solve_masked(
         Side.start(by_row(some.T), covariates[1], 1),
     )
     watched = rng.integers(cells.nnz, size=WATCHED_CELLS)
-    fit = _Cycles(left, right, rows[watched], columns[watched])
+    fit = _Cycles(left, right, rows[watched], columns[watched], xp)
 
     fit.run(1, 1)
     offer = FIRST_RANK
@@ -127,8 +137,8 @@ def solve_masked(
 class _Cycles:
     """Updates the sides in turn, and watches the predictions of some cells."""
 
-    def __init__(self, left: Side, right: Side, rows: Ints, columns: Ints) -> None:
-        self._left, self._right, self._watched = left, right, (rows, columns)
+    def __init__(self, left: Side, right: Side, rows: Ints, columns: Ints, xp: Namespace) -> None:
+        self._left, self._right, self._watched, self._xp = left, right, (rows, columns), xp
         self.noise, self.count, self.change, self._before = 1.0, 0, np.inf, singles(0 * rows)
 
     @property
@@ -138,8 +148,8 @@ class _Cycles:
     def run(self, least: int, most: int) -> None:
         left, right = self._left, self._right
         for cycle in range(1, most + 1):
-            left.update(right, self.noise)
-            self.noise = max(right.update(left, self.noise) / left.cells.nnz, LEAST_NOISE)
+            left.update(right, self.noise, self._xp)
+            self.noise = max(right.update(left, self.noise, self._xp) / left.cells.nnz, LEAST_NOISE)
             self.keep(left.strengths() * right.strengths() > NEGLIGIBLE * self.noise)
             self.count += 1
             logger.info("Cycle %d: rank %d", self.count, self.rank)

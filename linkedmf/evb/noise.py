@@ -57,7 +57,8 @@ class NoiseModel:
         cells = grid.block_sizes.prod(axis=0)
         self._density = np.array([n.sum(axis=1) for n in dof]) / np.maximum(cells, 1)
         whole = bool(np.all(self._density[cells > 0] == 1))
-        self.fixed = kind == "block" and whole and grid.center != "global"
+        explicit = all(b.explicit for row_set in grid.row_sets for b in row_set.blocks if b)
+        self.fixed = kind == "block" and whole and explicit and grid.center != "global"
         self.first = self._floored(self._from_spectra(dof) if self.fixed else variances)
 
     def from_residuals(

@@ -3,7 +3,6 @@
 import numpy as np
 
 from linkedmf.core.errors import counted, listing, quote
-from linkedmf.core.layouts import FEW_MODULES, ModuleSpec, subset_count
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS, Support
 from linkedmf.evb.working import WorkingGrid
@@ -49,7 +48,7 @@ def data_notes(data: LinkedMatrices, grid: WorkingGrid) -> list[str]:
     return notes
 
 
-def layout_notes(data: LinkedMatrices, modules: ModuleSpec) -> list[str]:
+def layout_notes(data: LinkedMatrices) -> list[str]:
     """Describe the modules that were not on offer."""
     notes = []
     absent = np.argwhere([[block is None for block in row] for row in data.blocks])
@@ -58,11 +57,5 @@ def layout_notes(data: LinkedMatrices, modules: ModuleSpec) -> list[str]:
         notes.append(
             f"Missing blocks ({listing(names)}) are predicted only by modules that were seen "
             "in both their row set and their column set."
-        )
-    count = subset_count(len(data.row_sets), len(data.col_sets))
-    if isinstance(modules, str) and modules == "auto" and count > FEW_MODULES:
-        notes.append(
-            f"The sets allow {count:,} modules, too many to list, so only those on one set or on "
-            "all sets of each side were fitted (modules='bidifac')."
         )
     return notes

@@ -6,7 +6,7 @@ import numpy as np
 
 from linkedmf.evb.means import ROUNDING, Center, average, is_constant, shrunk_means
 from linkedmf.linalg.arrays import Array, Floats, Namespace, to_host
-from linkedmf.linalg.blocks import BlockOperator
+from linkedmf.linalg.operator import BlockOperator
 
 
 class WorkingRowSet:
@@ -40,7 +40,7 @@ class WorkingRowSet:
         sums, self.totals, self._means, self._shift = np.zeros((4, *self.counts.shape))
         self.sd = np.ones_like(sums)
         for j, block in self._given.items():
-            self.counts[j], sums[j] = block.row_counts, block.row_sums
+            self.counts[j], _, sums[j] = block.totals
         means = average(sums, self.counts, center)
         self._remove(means * bool(center))
         if not center and (constant := is_constant(sums, self.totals, self.counts)).any():
@@ -59,6 +59,12 @@ class WorkingRowSet:
         for j, block in self._given.items():
             block.standardize(None, self.sd[j] / sd[j])
         self.sd = sd
+
+    def loudest(self, sd: Floats) -> float:
+        """Return the largest mean square that a block's products meet, in units of `sd`."""
+        implicit = np.array([[b is not None and not b.explicit] for b in self.blocks])
+        squares = (self.totals + implicit * self.counts * self._means**2) / sd**2
+        return float(np.max(squares.sum(axis=1) / np.maximum(self.counts.sum(axis=1), 1)))
 
     def refill(
         self, signal: Sequence[tuple[Array, Array]], momentum: float

@@ -7,7 +7,7 @@ import numpy as np
 
 from linkedmf.evb.shrinkage import evb_rule
 from linkedmf.evb.spectrum import noise_variance
-from linkedmf.linalg.arrays import Floats, Ints, Singles, Sparse
+from linkedmf.linalg.arrays import Floats, Ints, Namespace, Singles, Sparse
 from linkedmf.linalg.sparse import by_row, rows_of, singles
 from linkedmf.linalg.subspace import Spectrum, leading
 
@@ -26,12 +26,12 @@ class Scaled:
     spectrum: Spectrum
 
     @classmethod
-    def of(cls, pattern: Sparse, start: Singles, steps: int) -> "Scaled":
+    def of(cls, pattern: Sparse, start: Singles, steps: int, xp: Namespace = np) -> "Scaled":
         """Scale the stored cells of `pattern`, whatever their values, and iterate from `start`."""
         counts = np.diff(pattern.indptr), np.bincount(pattern.indices, minlength=pattern.shape[1])
         rows, columns = map(cls.scale, counts)
         matrix = by_row(pattern, rows[rows_of(pattern)] * columns[pattern.indices])
-        return cls(matrix, rows, columns, leading(matrix, start, steps))
+        return cls(matrix, rows, columns, leading(matrix, start, steps, xp))
 
     @staticmethod
     def scale(counts: Ints) -> Singles:

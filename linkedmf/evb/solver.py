@@ -3,17 +3,20 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
 from linkedmf.core.decomposition import Convergence
+from linkedmf.core.layouts import observable
 from linkedmf.core.model import Model
 from linkedmf.core.presence import COLS, ROWS, Support
 from linkedmf.core.projection import Penalty
 from linkedmf.evb.candidates import Candidates
-from linkedmf.evb.iteration import Iteration, momentum
+from linkedmf.evb.iteration import FIRST_WIDTH, Iteration, momentum
 from linkedmf.evb.noise import NoiseKind, NoiseModel
 from linkedmf.evb.regroup import extend, regroup
+from linkedmf.evb.search import search
 from linkedmf.evb.signal import Signal
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Floats, to_host
@@ -38,12 +41,16 @@ class Stage:
 START = Stage("Starting", soft=True, change=0.03, fill=0.05, noise=0.03, most_cycles=200)
 ROUGH = Stage("Grouping", soft=False, change=0.05, fill=0.05, noise=0.01, most_cycles=24)
 FINAL = replace(ROUGH, name="Refining", change=0.01, fill=0.02, most_cycles=2000)
+WHOLE = replace(ROUGH, name="Searching", change=0.2, fill=0.2, noise=0.02, most_cycles=40)
+FOUND = replace(WHOLE, change=0.1, fill=0.1, noise=0.01, most_cycles=24)
 SHORT = replace(ROUGH, most_cycles=8)
 # The published model is compared with other programs module by module, so it runs further.
 POLISH = replace(FINAL, change=0.001, most_cycles=20)
 
 # Rounds of regrouping that may join components. One more only releases them.
 JOINS = 2
+MOST_SEARCHES = 4
+WHOLE_WIDTH = 32  # to start with, for the one module that a search takes apart
 # A row set with more features for each sample finds by itself whatever it could be given.
 SMALL = 14
 # Between passes over the data: enough to pay for one, and too few to chase a stale fill.
@@ -58,19 +65,27 @@ STEADY = (0.45, 1.4)
 
 
 def solve(
-    grid: WorkingGrid, supports: Sequence[Support], noise: NoiseKind, seed: int, *, rough: bool
+    grid: WorkingGrid,
+    supports: Sequence[Support] | None,
+    noise: NoiseKind,
+    seed: int,
+    *,
+    rough: bool,
 ) -> tuple[Model, Convergence]:
-    """Fit the modules on `supports`, with the noise and the means.
+    """Fit the modules on `supports`, or on those that a search finds, with the noise and the means.
 
     A `rough` fit stops once its total signal is near the end, which is all that a hold-out needs.
     """
     estimates = NoiseModel(grid, noise)
     grid.set_noise(estimates.first)
-    if not supports:
-        return grid.model({}, {}), Convergence(converged=True, cycles=0, change=0.0)
     published = estimates.published
-    solver = _Solver(grid, Candidates(supports, grid, published=published), estimates, seed)
-    solver.settle(START)
+    solver = (
+        _searched(grid, estimates, seed)
+        if supports is None
+        else _started(grid, supports, estimates, seed)
+    )
+    if solver is None:
+        return grid.model({}, {}), Convergence(converged=True, cycles=0, change=0.0)
     for done in range(0 if published else JOINS + 1 - rough * JOINS):
         solver.settle(ROUGH)
         if not solver.regroup(join=done < JOINS):
@@ -85,14 +100,62 @@ def solve(
     return solver.model(), Convergence(converged, state.cycles, state.change)
 
 
+def _started(
+    grid: WorkingGrid, supports: Sequence[Support], noise: NoiseModel, seed: int
+) -> "_Solver | None":
+    """Return a solver after the convex start, unless there is nothing to fit."""
+    if not (supports := observable(supports, grid.presence)):
+        return None
+    solver = _Solver(grid, supports, noise, seed)
+    solver.settle(START)
+    return solver
+
+
+def _searched(grid: WorkingGrid, noise: NoiseModel, seed: int) -> "_Solver | None":
+    """Return a solver on the modules that a search finds, if it finds any.
+
+    One module on everything gives the first noise and fill. The modules that are found give better
+    ones, so the search is repeated until it agrees with them.
+    """
+    sizes, rng = grid.presence.sizes, np.random.default_rng(seed)
+    if not (
+        whole := observable([Support.of(*(range(len(side)) for side in sizes))], grid.presence)
+    ):
+        return None
+    solver = _Solver(grid, whole, noise, seed, WHOLE_WIDTH)
+    solver.settle(WHOLE)
+    for done in range(MOST_SEARCHES):
+        before = solver.modules()
+        unions = (Support.of(a.rows + b.rows, a.cols + b.cols) for a, b in combinations(before, 2))
+        offered = list(dict.fromkeys([*before, *unions]))
+        joined = regroup(before, grid.presence, offered, join=True)
+        if done and not (grid.has_holes or solver.noise_updates or joined.keys() != before.keys()):
+            break  # the last search saw all that this one would
+        if not (found := search(grid, joined, rng, mixed=not done)):
+            return None
+        if done and found.keys() == before.keys():
+            break
+        cycles, solver = solver.iteration.cycles, _Solver(grid, list(found), noise, seed)
+        solver.iteration.cycles = cycles
+        solver.move({}, found)
+        solver.settle(FOUND)
+    return solver
+
+
 class _Solver:
     def __init__(
-        self, grid: WorkingGrid, candidates: Candidates, noise: NoiseModel, seed: int
+        self,
+        grid: WorkingGrid,
+        supports: Sequence[Support],
+        noise: NoiseModel,
+        seed: int,
+        width: int = FIRST_WIDTH,
     ) -> None:
+        candidates = Candidates(supports, grid, published=noise.published)
         self._grid, self._candidates, self._noise = grid, candidates, noise
-        self._noise_updates = MOST_NOISE_UPDATES if noise.fixed else 0
+        self.noise_updates = 0
         self._noise_confirmed: object = None  # the state in which the noise last needed no change
-        self.iteration = Iteration(grid.strips, candidates, seed)
+        self.iteration = Iteration(grid.strips, candidates, seed, width)
 
     def settle(self, stage: Stage) -> bool:
         """Alternate cycles with passes over the data. Returns whether they all came to rest."""
@@ -110,10 +173,14 @@ class _Solver:
             drift, last_fill = max(fill, noise), fill
         return False
 
+    def modules(self) -> dict[Support, Factors]:
+        """Return the modules as they stand."""
+        return self._lift(soft=False)[0].modules()
+
     def regroup(self, *, join: bool) -> bool:
         """Move components to the modules that they belong to. Returns whether any moved."""
-        before = self._lift(soft=False)[0].modules()
-        return self._move(
+        before = self.modules()
+        return self.move(
             before, regroup(before, self._grid.presence, self._candidates.supports, join=join)
         )
 
@@ -124,10 +191,11 @@ class _Solver:
             for size in self._grid.presence.sizes[ROWS]
         ):
             return False
-        before = self._lift(soft=False)[0].modules()
-        return self._move(before, extend(before, self._grid, self._candidates.supports))
+        before = self.modules()
+        return self.move(before, extend(before, self._grid, self._candidates.supports))
 
-    def _move(self, before: Mapping[Support, Factors], after: Mapping[Support, Factors]) -> bool:
+    def move(self, before: Mapping[Support, Factors], after: Mapping[Support, Factors]) -> bool:
+        """Put other modules in the place of these. Returns whether any changed."""
         changed = {
             s: after.get(s) for s in {**before, **after} if after.get(s) is not before.get(s)
         }
@@ -193,13 +261,13 @@ class _Solver:
             np.maximum(sd, slowest * r.sd) for sd, r in zip(noise_sd, grid.row_sets, strict=True)
         ]
         state.rescale(grid.set_noise(noise_sd))
-        self._noise_updates += 1
+        self.noise_updates += 1
         self._noise_confirmed = None
         return fill, distance
 
     def _noise_is_due(self, stage: Stage) -> bool:
         confirmed = self._noise_confirmed == (stage.soft, self.iteration.ranks.tolist())
-        return self._noise_updates < MOST_NOISE_UPDATES and not confirmed
+        return self.noise_updates < MOST_NOISE_UPDATES and not (confirmed or self._noise.fixed)
 
     def _lift(self, *, soft: bool) -> tuple[Signal, Floats]:
         state = self.iteration.components

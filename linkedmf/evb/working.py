@@ -10,9 +10,16 @@ from linkedmf.core.projection import Penalty
 from linkedmf.evb.means import Center
 from linkedmf.evb.row_set import WorkingRowSet
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace
-from linkedmf.linalg.blocks import BlockOperator
 from linkedmf.linalg.factors import Factors
+from linkedmf.linalg.operator import BlockOperator
 from linkedmf.linalg.strips import Strip
+
+# Single precision serves while a block's mean square is under so many times its noise's.
+LOUDEST_SINGLE = 300.0
+
+
+class PrecisionError(ArithmeticError):
+    """The noise is so low that single precision would add to it."""
 
 
 class WorkingGrid:
@@ -34,8 +41,10 @@ class WorkingGrid:
         sizes: Sequence[Sequence[int]],
         center: Center,
         xp: Namespace,
+        *,
+        single: bool = False,
     ) -> None:
-        self.xp, self.center = xp, center
+        self.xp, self.center, self._single = xp, center, single
         self.row_sets = [
             WorkingRowSet(row, height, sizes[COLS], center, xp)
             for row, height in zip(blocks, sizes[ROWS], strict=True)
@@ -51,7 +60,9 @@ class WorkingGrid:
 
         by_feature = [row_set.dof for row_set in self.row_sets]
         by_sample = [
-            np.array([np.zeros(width, np.intp) if b is None else b.column_counts for b in column])
+            np.array(
+                [np.zeros(width, np.intp) if b is None else b.totals.column_counts for b in column]
+            )
             for column, width in zip(columns, sizes[COLS], strict=True)
         ]
         self._short_counts = np.hstack(by_sample if self.long == ROWS else by_feature)
@@ -99,6 +110,11 @@ class WorkingGrid:
 
     def set_noise(self, noise_sd: Sequence[Floats]) -> Floats:
         """Standardise by other noise levels. Returns how that scaled the short side, on average."""
+        if (
+            self._single
+            and max(map(WorkingRowSet.loudest, self.row_sets, noise_sd)) > LOUDEST_SINGLE
+        ):
+            raise PrecisionError
         logs = np.log(np.hstack([r.sd / sd for r, sd in zip(self.row_sets, noise_sd, strict=True)]))
         for row_set, sd in zip(self.row_sets, noise_sd, strict=True):
             row_set.set_noise(sd)

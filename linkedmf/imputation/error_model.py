@@ -9,6 +9,9 @@ from linkedmf.linalg.arrays import Floats, Ints
 
 RIDGE = 20.0  # against the log error's slopes, in cells
 SCORING_STEPS = 8
+# A feature whose one nonzero value is hidden seems to have no noise. Its error counts as at most
+# so many times the 95% quantile, or it would set the scale of all.
+WILDEST = 10.0
 LEVELS = np.linspace(0, 1, 1001)
 
 
@@ -36,6 +39,7 @@ class ErrorModel:
     def learn(cls, clues: Floats, row_set: Ints, row_sets: int, errors: Floats) -> "ErrorModel":
         """Fit the mean absolute error by a gamma regression, which outliers sway little."""
         center, sizes = clues.mean(axis=1), np.abs(errors) / np.exp(clues[0]) + 1e-9
+        sizes = np.minimum(sizes, WILDEST * np.quantile(sizes, 0.95))
         design = np.vstack(
             [
                 clues - center[:, None],
@@ -50,6 +54,7 @@ class ErrorModel:
             ratios = np.minimum(sizes / np.exp(beta @ design), 10)
             beta += inverse @ (design @ (ratios - 1) - penalty @ beta)
         ratios = sizes / np.exp(beta @ design)
+        ratios = np.minimum(ratios, WILDEST * np.quantile(ratios, 0.95))
         root = np.sqrt(np.mean(ratios**2))
         levels = beta[len(clues) : -1] + beta[-1] + np.log(root)
         bounds = np.array([clues.min(axis=1), clues.max(axis=1)])

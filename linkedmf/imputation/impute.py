@@ -1,5 +1,6 @@
 """The entry point of imputation."""
 
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -8,13 +9,20 @@ from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import InputError, check_choice, check_count
 from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.memory import check_memory
 from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.imputer import Imputer
+from linkedmf.imputation.on_demand import ImputationOnDemand
 from linkedmf.imputation.result import Imputation
 from linkedmf.imputation.scales import as_gaussian
+from linkedmf.linalg.chunked import Chunked
+from linkedmf.linalg.chunks import Chunk, dense
 
 Method: TypeAlias = Literal["stack", "ev_bidifac"]
 METHODS: tuple[Method, ...] = get_args(Method)
+
+MOST_HELD_OUT = 2**25  # cells
+BYTES_PER_CELL = 80  # at the peak, with an inner hold-out
 
 
 def impute(
@@ -25,7 +33,7 @@ def impute(
     censoring: bool = True,
     device: Literal["cpu", "cuda"] = "cpu",
     seed: int = 0,
-) -> Imputation:
+) -> Any:
     """Fill missing entries, rows, columns and blocks, with error bars.
 
     Parameters
@@ -49,6 +57,8 @@ def impute(
     Returns
     -------
     Imputation
+        With "ev_bidifac", a grid of over 33 million cells gives one whose blocks are computed when
+        they are read, with the model's own sd.
 
     Examples
     --------
@@ -63,6 +73,12 @@ def impute(
     check_count("seed", seed)
     xp = device_namespace(device)
     data = as_linked(data)
+    on_demand = method != "stack" and _cells(data, fit) > MOST_HELD_OUT
+    if not on_demand:
+        way_out = "method='ev_bidifac' fills a large grid block by block, in little memory."
+        check_memory(
+            BYTES_PER_CELL * _cells(data, fit), f"Imputation with method={method!r}", way_out
+        )
     if fit is None:
         fit = ev_bidifac(data, device=device, seed=seed)
     elif not isinstance(fit, Decomposition):
@@ -72,10 +88,17 @@ def impute(
             "The fit is of other data, or of this data in another order. Leave it out or, for new "
             "samples, use impute(fit.data, fit=fit).transform(new)."
         )
+    if on_demand:
+        return ImputationOnDemand(fit)
     inner = as_gaussian(fit, xp, seed)
     return Imputation.of(
         fit, Imputer(inner, stack=method == "stack", censoring=censoring, device=device, seed=seed)
     )
+
+
+def _cells(data: LinkedMatrices, fit: Any) -> int:
+    height, width = (fit.data if isinstance(fit, Decomposition) else data).shape
+    return height * width
 
 
 def _same(fit: Decomposition, data: LinkedMatrices) -> bool:
@@ -83,5 +106,22 @@ def _same(fit: Decomposition, data: LinkedMatrices) -> bool:
     one, other = fit.data, fit.preparation.chosen(data) if whole else data
     return one is other or (
         all(a.index.equals(b.index) for a, b in zip(one.axes, other.axes, strict=True))
-        and np.array_equal(one.to_numpy(), other.to_numpy(), equal_nan=True)
+        and all(
+            _equal(one.chunked(*at), other.chunked(*at))
+            for at in np.ndindex(len(one.row_sets), len(one.col_sets))
+        )
     )
+
+
+def _equal(one: Chunked, other: Chunked) -> bool:
+    runner = replace(other if other.dask else one, sparse=False)
+    return all(
+        runner.results(
+            runner.call(_equal_chunks, one.plan(*at), other.plan(*at))
+            for at in runner.regions(one.long)
+        )
+    )
+
+
+def _equal_chunks(one: Chunk, other: Chunk) -> bool:
+    return np.array_equal(dense(one), dense(other), equal_nan=True)

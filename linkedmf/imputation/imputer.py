@@ -69,7 +69,7 @@ class Imputer:
         lessons = self.calibration[0] if kinds.any() else {}
         given = self.reference
         query = self.standard(new)
-        values, sd = samples.values.copy(), np.zeros(kinds.shape)
+        values, sd = samples.values.copy(), np.zeros(kinds.shape, samples.values.dtype)
         only_mean = np.zeros(kinds.shape, bool)
         for cells in cells_by_kind(kinds, samples.axes[ROWS].spans):
             logger.info(

@@ -106,13 +106,8 @@ class Outward:
         for i, (family, rows) in enumerate(zip(families, self.given.axes[ROWS].spans, strict=True)):
             if i in self.chances:
                 sd[rows] = np.sqrt(self.chances[i] * (1 - self.chances[i]))
-            elif family.logged:  # by three-point Gauss-Hermite quadrature
-                low, middle, high = (
-                    family.outward(filled.values[rows] + z * sd[rows], self.sizes[i])
-                    for z in (-(3**0.5), 0, 3**0.5)
+            else:
+                sd[rows] = family.sd(
+                    filled.values[rows], sd[rows], self.sizes[i], fit.data.shape[COLS]
                 )
-                sd[rows] = np.hypot(low - middle, high - middle) / 6**0.5
-                if family.name == "counts":  # whose variance is at least their mean
-                    least = np.maximum((low + 4 * middle + high) / 6, 1 / fit.data.shape[1])
-                    sd[rows] = np.maximum(sd[rows], np.sqrt(least))
         return np.where(np.isnan(self.given.values), sd, 0.0)

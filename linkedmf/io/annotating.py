@@ -1,5 +1,6 @@
 """Writing results into an AnnData or a MuData, by the conventions of scverse."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,21 @@ from linkedmf.core.alignment import EXAMPLES
 from linkedmf.core.axis import Axis
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, listing
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.linked import MOST_HELD, LinkedMatrices
+from linkedmf.core.memory import check_dense
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.spelling import respelled
+from linkedmf.imputation.on_demand import ImputationOnDemand
 from linkedmf.imputation.result import Imputation
 from linkedmf.linalg.arrays import Floats, Ints
 
 
-def annotate(container: Any, result: Decomposition | Imputation, *, key: str = "linkedmf") -> None:
+def annotate(
+    container: Any,
+    result: Decomposition | Imputation | ImputationOnDemand,
+    *,
+    key: str = "linkedmf",
+) -> None:
     """Write a result into an AnnData or a MuData, in place, matching by label.
 
     A fit writes `obsm["X_linkedmf"]`, `varm["linkedmf_loadings"]`, `layers["linkedmf_fitted"]` and
@@ -27,13 +35,15 @@ def annotate(container: Any, result: Decomposition | Imputation, *, key: str = "
     Scores are weighted by the strength of their components, like principal components, so that
     distances between them suit `scanpy.pp.neighbors(use_rep="X_linkedmf")`. With several column
     sets, `obsm["X_linkedmf_shared"]` has only the modules that they all share, which mixes batches.
-    A feature that the fit left out has zero loadings, and NaN in the layers.
+    A feature that the fit left out has zero loadings, and NaN in the layers. Layers are dense, so
+    a large sparse or backed modality gets none of fitted values, nor of imputed ones if it has no
+    hole.
     """
     if not (is_anndata(container) or is_mudata(container)):
         raise InputError(
             f"annotate takes an AnnData or a MuData first; got {type(container).__name__}."
         )
-    if not isinstance(result, Decomposition | Imputation):
+    if not isinstance(result, Decomposition | Imputation | ImputationOnDemand):
         raise InputError(f"Expected a fit or an imputation; got {type(result).__name__}.")
     layers: dict[str, LinkedMatrices] = (
         {"fitted": result.fitted()}
@@ -52,13 +62,41 @@ def annotate(container: Any, result: Decomposition | Imputation, *, key: str = "
         )
 
     for layer, grid in layers.items():
-        whole = grid.to_numpy()
         for name, own in parts.items():
-            if (at := features[name]).max() >= 0:
-                values = whole[np.ix_(at, _samples(cols, own.obs_names))].T
-                own.layers[f"{key}_{layer}"] = np.where(at >= 0, values, np.nan)
+            if (at := features[name]).max() >= 0 and _wants_layer(own, at, result):
+                check_dense(own.shape[::-1], 3 * grid.dtype.itemsize)
+                own.layers[f"{key}_{layer}"] = _layer(grid, at, _samples(cols, own.obs_names))
     if isinstance(result, Decomposition):
         _write_fit(container, parts, result, features, samples, key)
+
+
+def _wants_layer(adata: Any, features: Ints, result: Any) -> bool:
+    if isinstance(adata.X, np.ndarray) or adata.n_obs * adata.n_vars <= MOST_HELD:
+        return True
+    if isinstance(result, Decomposition):
+        return False
+    data = result.fit.data
+    sets = [i for i, span in enumerate(data.axes[ROWS].spans) if span.start in features]
+    return any(
+        data.counts(i, j)[ROWS].min() < size
+        for i in sets
+        for j, size in enumerate(data.axes[COLS].sizes)
+    )
+
+
+def _layer(grid: LinkedMatrices, features: Ints, samples: Ints) -> Floats:
+    """Return samples × features, with NaN for position −1."""
+    values = np.full((len(samples), len(features)), np.nan, grid.dtype)
+    for (i, rows), (j, cols) in product(*(enumerate(axis.spans) for axis in grid.axes)):
+        a, b = (
+            np.flatnonzero((s.start <= at) & (at < s.stop))
+            for s, at in ((rows, features), (cols, samples))
+        )
+        if len(a) and len(b):
+            values[np.ix_(b, a)] = (
+                grid.chunked(i, j).take(features[a] - rows.start, samples[b] - cols.start).dense().T
+            )
+    return values
 
 
 def _write_fit(

@@ -3,16 +3,17 @@
 import os
 import re
 import warnings
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
 import pandas as pd
 
-from linkedmf.core.adapters import anndata_frame
+from linkedmf.core.adapters import anndata_table, anndata_values
 from linkedmf.core.errors import DataWarning, InputError, check_choice, listing, quote
 from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.tables import as_numbers
+from linkedmf.core.memory import check_dense
+from linkedmf.core.tables import Table, as_numbers
 from linkedmf.io import containers, dialects
 from linkedmf.io.annotation import doubtful, is_named, is_text
 from linkedmf.io.cells import DECIMAL, MISSING_NUMBER, numbers, records, texts, trimmed
@@ -80,13 +81,8 @@ def read_tables(
     if layer is not None and suffix not in containers.SCVERSE:
         raise InputError(f"Only h5ad and h5mu files have layers; got layer={layer!r} for {path}.")
     if suffix in containers.SCVERSE:
-        data = containers.scverse(path)
-        parts = dict(data.mod) if suffix == ".h5mu" else {None: data}
         tables = {
-            name: anndata_frame(
-                own, layer, f"file {path}" if name is None else f"modality {name!r} of {path}"
-            ).astype(float)
-            for name, own in _chosen(parts, part, path).items()
+            name: _as_frame(own, layer, place) for name, place, own in _modalities(path, part)
         }
     elif suffix in containers.PARQUET:
         tables = _chosen(_from_frame(containers.parquet(path), long, aggregate, path), part, path)
@@ -98,6 +94,24 @@ def read_tables(
     return {
         name: merged(table, aggregate) if aggregate else table for name, table in tables.items()
     }
+
+
+def scverse_tables(path: Path, part: str | None, layer: str | None) -> dict[Any, Table]:
+    """Return the tables of an h5ad or h5mu file, by modality, as they are stored."""
+    return {name: anndata_table(own, layer, place) for name, place, own in _modalities(path, part)}
+
+
+def _modalities(path: Path, part: str | None) -> Iterator[tuple[Any, str, Any]]:
+    data = containers.scverse(path)
+    parts = dict(data.mod) if path.suffix.lower() == ".h5mu" else {None: data}
+    for name, own in _chosen(parts, part, path).items():
+        yield name, f"file {path}" if name is None else f"modality {name!r} of {path}", own
+
+
+def _as_frame(adata: Any, layer: str | None, name: str) -> pd.DataFrame:
+    anndata_values(adata, layer, name)
+    check_dense(adata.shape[::-1], 8)
+    return pd.DataFrame(adata.to_df(layer).T.astype(float))
 
 
 def _chosen(parts: dict[Any, Any], part: str | None, path: Path) -> dict[Any, Any]:

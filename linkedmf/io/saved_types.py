@@ -6,6 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from linkedmf.core.memory import check_dense
+from linkedmf.linalg.chunked import Chunked
+
 # These names, and those of the fields, are the format. Changing one needs a migration.
 MODULES = {
     "core.axis": "Axis",
@@ -26,8 +29,10 @@ MODULES = {
     "imputation.estimator": "LinkedImputer",
     "imputation.holes": "Kind",
     "imputation.imputer": "Filled Imputer",
+    "imputation.on_demand": "ImputationOnDemand",
     "imputation.result": "Imputation",
     "imputation.scales": "Outward",
+    "linalg.chunks": "SparseValues",
     "recommend.catalog": "Catalog",
     "recommend.cold": "Guess",
     "recommend.context": "Context",
@@ -62,7 +67,7 @@ def parts_of(value: Any) -> dict[str, Any]:
     """Return the fields that `built` makes the object from."""
     name = type(value).__name__
     if name == "LinkedMatrices":
-        return {"axes": value.axes, "blocks": value.blocks}
+        return {"axes": value.axes, "blocks": [[_held(b) for b in row] for row in value.blocks]}
     if name == "Kind":
         return {"value": value.value}
     if name == "Support":
@@ -84,6 +89,15 @@ def parts_of(value: Any) -> dict[str, Any]:
             "history": getattr(value, "history", None),
         }
     return fields
+
+
+def _held(block: Any) -> Any:
+    if not isinstance(block, Chunked):
+        return block
+    if block.sparse:
+        return block.whole()
+    check_dense(block.shape, block.dtype.itemsize)
+    return block.dense()
 
 
 def built(name: str, parts: dict[str, Any]) -> Any:

@@ -16,9 +16,10 @@ from linkedmf.core.errors import DataWarning, InputError, listing, quote
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS
 from linkedmf.core.spelling import respelled
+from linkedmf.core.tables import Table
 from linkedmf.core.variance import module_name
 from linkedmf.io.containers import SCVERSE
-from linkedmf.io.reading import read_tables
+from linkedmf.io.reading import read_tables, scverse_tables
 from linkedmf.io.sample_tables import read_sample_text
 
 if TYPE_CHECKING:
@@ -60,18 +61,20 @@ class Study:
             if samples is None or group_by is None
             else column(read_sample_text(*samples), group_by, samples[0])
         )
-        tables: dict[Hashable, pd.DataFrame] = {}
+        tables: dict[Hashable, Any] = {}
         for name, (path, part) in sources.items():
             logger.info("Reading %s", path)
             layered = path.suffix.lower() in SCVERSE or not any(
                 p.suffix.lower() in SCVERSE for p, _ in sources.values()
             )
-            found = read_tables(
-                path, part=part, aggregate=aggregate, layer=layer if layered else None
+            found: dict[Any, Any] = (
+                scverse_tables(path, part, layer)  # these stay sparse
+                if path.suffix.lower() in SCVERSE and not aggregate
+                else read_tables(
+                    path, part=part, aggregate=aggregate, layer=layer if layered else None
+                )
             )
-            named: dict[Any, pd.DataFrame] = (
-                {name: found.popitem()[1]} if len(found) == 1 else found
-            )
+            named: dict[Any, Any] = {name: found.popitem()[1]} if len(found) == 1 else found
             for own in named:
                 check_name(str(own), map(str, tables), str(path))
             tables |= named
@@ -79,7 +82,7 @@ class Study:
         data = LinkedMatrices.vertical(tables, groups=groups)
         known = data.axes[COLS].index.get_level_values("sample")
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            return cls(data, [respelled(table.columns, known, "") for table in tables.values()])
+            return cls(data, [respelled(_samples(table), known, "") for table in tables.values()])
 
     def imputed_tables(self, filled: "Imputation") -> Iterator[tuple[str, pd.DataFrame]]:
         """Yield each row set's values, sd and marks, with the samples that it lacked last."""
@@ -97,6 +100,10 @@ class Study:
                 logger.info("Writing %s", name)
                 values = grid.row_set(i).astype(dtype, copy=False)
                 yield name, pd.DataFrame(values[:, columns], rows.labels[i], order, copy=False)
+
+
+def _samples(table: Table | pd.DataFrame) -> pd.Index:
+    return table.labels[COLS] if isinstance(table, Table) else table.columns
 
 
 def imputed_files(row_set: str) -> tuple[str, ...]:

@@ -39,3 +39,26 @@ def take_rows(array: Array, positions: Ints) -> Array:
     """Return the rows of `array` at positions that are given on the host."""
     xp = namespace(array)
     return xp.take(array, xp.asarray(positions), axis=0)
+
+
+def add_at(array: Array, positions: Ints, values: Array) -> None:
+    """Add `values` to the rows of `array`, in place, at positions that may recur."""
+    xp = namespace(array)
+    if is_cupy_array(array):
+        import cupy
+
+        cupy.add.at(array, xp.asarray(positions), values)
+        return
+    # The array API has no scatter, so other libraries go through NumPy.
+    sums = np.array(array)
+    np.add.at(sums, positions, np.asarray(values))
+    array[...] = xp.asarray(sums)
+
+
+def with_added(tile: Array, cells: Sparse) -> Array:
+    """Return a matrix on a device plus a CSR matrix on the host. The first may be overwritten."""
+    xp, (height, width) = namespace(tile), tile.shape
+    flat = xp.reshape(tile, (-1,))
+    starts = np.repeat(np.arange(height) * width, np.diff(cells.indptr))
+    add_at(flat, starts + cells.indices, xp.asarray(cells.data))
+    return xp.reshape(flat, tile.shape)

@@ -1,9 +1,10 @@
 """Ridge regressions on sparse data: one for each row of a matrix, or one on a sparse design."""
 
 import numpy as np
+from scipy import sparse
 
-from linkedmf.linalg.arrays import Floats, Ints, Singles, Sparse
-from linkedmf.linalg.sparse import by_row, singles, times
+from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles, Sparse, to_host
+from linkedmf.linalg.sparse import Products, by_row, rows_of, singles, times
 from linkedmf.linalg.threads import by_rows, compiled
 
 # Passes of `solve_rows` that reach the solution from any start, to single precision in practice.
@@ -19,6 +20,7 @@ def solve_rows(
     *,
     passes: int,
     spread: Singles | None = None,
+    xp: Namespace = np,
 ) -> tuple[Singles, float]:
     """Move each row of `own`, in place, toward the minimum of
 
@@ -28,16 +30,56 @@ def solve_rows(
     where it is. Returns the curvature Σⱼ (otherⱼ² + spreadⱼ) of each row and coordinate, and the
     total of the sums over j.
     """
+    spread = np.zeros(other.shape, np.float32) if spread is None else spread
+    if xp is not np:
+        return _solve_together(targets, own, singles(ridge), passes, xp, other, spread, centers)
     curvature, errors = np.empty_like(own), np.empty(len(own))
     by_rows(
         _solve_rows,
         len(own),
         targets.nnz * own.shape[1] * passes / 2,
         *(targets.indptr, targets.indices, targets.data),
-        *(singles(other), np.zeros(other.shape, np.float32) if spread is None else spread),
+        *(singles(other), spread),
         *(own, singles(centers), singles(ridge), passes, curvature, errors),
     )
     return curvature, float(errors.sum())
+
+
+def _solve_together(
+    targets: Sparse, own: Singles, ridge: Singles, passes: int, xp: Namespace, *given: Singles
+) -> tuple[Singles, float]:
+    """Take the steps of `_solve_rows` for all rows at once, which suits a GPU."""
+    other, spread, centers, found = (xp.asarray(singles(each)) for each in (*given, own))
+    ones, rows, columns = (
+        np.ones(targets.nnz, np.float32),
+        *map(xp.asarray, (rows_of(targets), targets.indices)),
+    )
+    pattern = Products(by_row(targets, ones), xp)
+    by_cell = Products(
+        by_row(
+            sparse.csr_array(
+                (ones, np.arange(targets.nnz), targets.indptr), (len(own), targets.nnz)
+            )
+        ),
+        xp,
+    )
+    squares, doubt = pattern.times(other * other), pattern.times(spread)
+
+    def signal(k: int, values: Array) -> Array:
+        return xp.take(values, rows) * xp.take(other[:, k], columns)
+
+    residual = xp.asarray(targets.data) - sum(signal(k, found[:, k]) for k in range(len(ridge)))
+    for k in np.tile(np.flatnonzero(ridge < np.inf), passes).tolist():
+        pull = by_cell.times((residual * xp.take(other[:, k], columns))[:, None])[:, 0]
+        pull += squares[:, k] * found[:, k] + float(ridge[k]) * centers[:, k]
+        change = pull / (squares[:, k] + doubt[:, k] + float(ridge[k])) - found[:, k]
+        found[:, k] += change
+        residual -= signal(k, change)
+    errors = xp.sum(residual * residual, dtype=xp.float64) + xp.sum(
+        found * found * doubt, dtype=xp.float64
+    )
+    own[...] = to_host(found)
+    return to_host(squares + doubt), float(errors)
 
 
 class Regression:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Floats, Singles, Sparse
-from linkedmf.linalg.sparse import by_row, gram, times, turned
+from linkedmf.linalg.arrays import Array, Floats, Namespace, Singles, Sparse, to_host
+from linkedmf.linalg.sparse import Products, by_row, gram, turned
 
 # Squares under this share of the largest are rounding error in single precision.
 ROUNDING = 1e-12
@@ -20,16 +20,20 @@ class Spectrum:
     axes: Singles  # (columns, components)
 
 
-def leading(matrix: Sparse, start: Singles, steps: int) -> Spectrum:
+def leading(matrix: Sparse, start: Singles, steps: int, xp: Namespace = np) -> Spectrum:
     """Return as many components as `start` has columns, or fewer if the matrix has no more."""
-    matrix, transposed, axes = by_row(matrix), by_row(matrix.T), start
+    forth, back, axes = (
+        Products(by_row(matrix), xp),
+        Products(by_row(matrix.T), xp),
+        xp.asarray(start),
+    )
     for _ in range(steps):
-        axes = times(transposed, times(matrix, axes))
+        axes = back.times(forth.times(axes))
         squares, turn = _principal(axes)
         axes = turned(axes, turn / np.sqrt(squares))
-    scores = times(matrix, axes)
+    scores = forth.times(axes)
     squares, turn = _principal(scores)
-    return Spectrum(squares, turned(scores, turn), turned(axes, turn))
+    return Spectrum(squares, to_host(turned(scores, turn)), to_host(turned(axes, turn)))
 
 
 def random_start(matrix: Sparse, width: int, rng: np.random.Generator) -> Singles:
@@ -37,7 +41,7 @@ def random_start(matrix: Sparse, width: int, rng: np.random.Generator) -> Single
     return rng.standard_normal((matrix.shape[1], min(width, *matrix.shape)), np.float32)
 
 
-def _principal(thin: Singles) -> tuple[Floats, Floats]:
+def _principal(thin: Array) -> tuple[Floats, Floats]:
     squares, turn = np.linalg.eigh(gram(thin))
     kept = np.flatnonzero(squares > ROUNDING * squares.max(initial=0))[::-1]
     return squares[kept], turn[:, kept]

@@ -43,7 +43,7 @@ def uniformity(model: Recommender[Any], data: Any = None, *, seed: int = 0) -> p
     sampled = (
         own[rows[at]] for own, rows in zip(vectors, (catalog.users, catalog.items), strict=True)
     )
-    return pd.Series([spread(own)[0] for own in sampled], list(NOUNS), name="uniformity")
+    return pd.Series([float(spread(own)[0]) for own in sampled], list(NOUNS), name="uniformity")
 
 
 def _directions(model: Recommender[Any], data: Any) -> tuple[Catalog, list[Singles]]:

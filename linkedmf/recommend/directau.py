@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import check_count, check_range
 from linkedmf.linalg.arrays import Array, Singles, namespace
 from linkedmf.linalg.factors import directions
 from linkedmf.linalg.sparse import by_row, times
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM, USER
-from linkedmf.recommend.optimizer import Table
+from linkedmf.recommend.optimizer import Table, on_device
 from linkedmf.recommend.scorer import Scorer, with_biases
 from linkedmf.recommend.start import spectral
 from linkedmf.recommend.trained import Trained
@@ -38,6 +40,8 @@ class DirectAU(Trained[Scorer]):
         The number of interactions that uniformity is measured among.
     rank, epochs, early_stopping, seed, learning_rate
         As for `BPR`.
+    device
+        "cuda" trains on an NVIDIA GPU, through CuPy.
 
     References
     ----------
@@ -51,6 +55,7 @@ class DirectAU(Trained[Scorer]):
     batch_size: int = 128
     learning_rate: float = 4.0
     popularity: float | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -72,24 +77,24 @@ class DirectAU(Trained[Scorer]):
         return with_biases(USER, 0.0, directions(times(ones, scorer.items[:, 2:]))[0])
 
 
-def spread(points: Array) -> tuple[float, Array]:
+def spread(points: Array) -> tuple[Array, Array]:
     """Return log mean exp(−2‖x − y‖²) over distinct pairs of unit vectors, and its gradient."""
     xp, count = namespace(points), points.shape[0]
     kernel = xp.exp(points @ (4 * points.T))  # −2‖x − y‖² = 4 x·y − 4
     xp.reshape(kernel, (-1,))[:: count + 1] = 0
-    total = float(xp.sum(kernel))
-    return math.log(total / (count * (count - 1))) - 4, (kernel @ points) * (8 / total)
+    total = xp.sum(kernel)  # it stays on the device, so that a batch waits for nothing
+    return xp.log(total) - math.log(count * (count - 1)) - 4, (kernel @ points) * (8 / total)
 
 
-def loss(users: Array, items: Array, gamma: float) -> tuple[float, Array, Array]:
+def loss(users: Array, items: Array, gamma: float) -> tuple[Array, Array, Array]:
     """Return a batch's loss, and its gradients in the users' and the items' vectors."""
     xp, count = namespace(users), users.shape[0]
     sides = directions(users), directions(items)
     gap = sides[0][0] - sides[1][0]
-    total, gradients = float(xp.sum(gap * gap)) / count, []
+    total, gradients = xp.sum(gap * gap) / count, []
     for (points, lengths), sign in zip(sides, (1, -1), strict=True):
         value, slope = spread(points)
-        total += gamma / 2 * value
+        total = total + gamma / 2 * value
         slope = gamma / 2 * slope + 2 * sign / count * gap
         gradients.append((slope - xp.vecdot(slope, points)[:, None] * points) / lengths)
     return total, gradients[0], gradients[1]
@@ -103,7 +108,7 @@ class _Learner:
         validation: Validation | None,
         rng: np.random.Generator,
     ) -> None:
-        self._model, self._rng = model, rng
+        self._model, self._rng, self._xp = model, rng, device_namespace(model.device)
         self._validation = validation if model.popularity is None else None
         self._popularity = FIRST_POPULARITY if model.popularity is None else model.popularity
         self._tables = [
@@ -115,12 +120,13 @@ class _Learner:
         self._catalog = catalog
 
     def epoch(self) -> None:
-        model, catalog, (users, items) = self._model, self._catalog, self._tables
+        model, catalog = self._model, self._catalog
         order = self._rng.permutation(catalog.pairs.nnz)
-        for batch in np.array_split(order, max(round(len(order) / model.batch_size), 1)):
-            if len(batch) > 1:
+        batches = np.array_split(order, max(round(len(order) / model.batch_size), 1))
+        with on_device(self._tables, self._xp) as (users, items):
+            for batch in (own for own in batches if len(own) > 1):
                 u, i = catalog.users[batch], catalog.items[batch]
-                _, by_user, by_item = loss(users.values[u], items.values[i], model.gamma)
+                _, by_user, by_item = loss(users.take(u), items.take(i), model.gamma)
                 users.descend(u, len(batch) * by_user, model.learning_rate)
                 items.descend(i, len(batch) * by_item, model.learning_rate)
 

@@ -1,11 +1,12 @@
 """The model that needs no tuning."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from linkedmf.core.decomposition import Convergence, Decomposition
+from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import InputError
 from linkedmf.evb.scaled import Scaled
 from linkedmf.linalg.arrays import Singles
@@ -28,6 +29,8 @@ class EVB(Recommender[Posterior | Spectral]):
     ----------
     seed
         Seeds the starting directions, and the interactions that are held out for its choices.
+    device
+        "cuda" trains on an NVIDIA GPU, through CuPy.
 
     Examples
     --------
@@ -37,6 +40,8 @@ class EVB(Recommender[Posterior | Spectral]):
     >>> model.recommend("u001", k=3).columns.tolist()
     ['user', 'item', 'score', 'rank']
     """
+
+    device: Literal["cpu", "cuda"] = "cpu"
 
     predicts_ratings: ClassVar[bool] = True
 
@@ -64,7 +69,8 @@ class EVB(Recommender[Posterior | Spectral]):
     def _fit(
         self, catalog: Catalog, held: Catalog | None, rng: np.random.Generator
     ) -> Posterior | Spectral:
-        return fit_ratings(catalog, rng) if catalog.rated else fit_implicit(catalog, rng)
+        fit = fit_ratings if catalog.rated else fit_implicit
+        return fit(catalog, rng, device_namespace(self.device))
 
     def _fold(
         self, scorer: Posterior | Spectral, catalog: Catalog, rng: np.random.Generator

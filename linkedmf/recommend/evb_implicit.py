@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from linkedmf.evb.scaled import Scaled
-from linkedmf.linalg.arrays import Floats, Ints, Singles, Sparse
+from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles, Sparse, with_added
 from linkedmf.linalg.factors import directions
 from linkedmf.linalg.sparse import by_row, rows_of, singles, times
 from linkedmf.linalg.subspace import random_start
@@ -81,21 +81,23 @@ class Spectral(Scorer):
             scores += neighbors.linked_pairs(catalog.positives.pairs, users, items, self.tail)
         return scores
 
-    def tiles(self, catalog: Catalog, items: Ints) -> Tiles:
-        products = super().tiles(catalog, items)
+    def tiles(self, catalog: Catalog, items: Ints, xp: Namespace = np) -> Tiles:
+        products = super().tiles(catalog, items, xp)
         if self.tail is None:
             return products
         tail, histories = by_row(self.tail[:, items]), catalog.positives.pairs
 
-        def tile(users: Ints) -> Singles:
+        def tile(users: Ints) -> Array:
             scores = products(users)
+            if xp is not np:
+                return with_added(scores, by_row(own := histories[users], np.ones(own.nnz)) @ tail)
             neighbors.add_links(scores, histories, users, tail)
             return scores
 
         return tile
 
 
-def fit_implicit(catalog: Catalog, rng: np.random.Generator) -> Spectral:
+def fit_implicit(catalog: Catalog, rng: np.random.Generator, xp: Namespace) -> Spectral:
     """Fit implicit data."""
     shorter = min(np.count_nonzero(counts) for counts in catalog.counts)
     open_ = {"tail": neighbors.is_sparse(catalog.pairs)}
@@ -105,13 +107,13 @@ def fit_implicit(catalog: Catalog, rng: np.random.Generator) -> Spectral:
     ladders = {name: own if open_.get(name, True) else ((0.0,), 0) for name, own in LADDERS.items()}
     logger.info("Finding the spectrum")
     if parts := held_out(catalog, rng):
-        trial, validation = Scaled.of(parts[0].pairs, start, STEPS), Validation.of(*parts, rng)
+        trial, validation = Scaled.of(parts[0].pairs, start, STEPS, xp), Validation.of(*parts, rng)
         build = _builder(parts[0], trial, open_["tail"])
         logger.info("Choosing its shrinkage")
         choices = climb(ladders, lambda choices: validation.gains(build(choices)))
-        scaled = Scaled.of(catalog.pairs, trial.spectrum.axes, 1)
+        scaled = Scaled.of(catalog.pairs, trial.spectrum.axes, 1, xp)
     else:  # there is too little to hold out
-        scaled = Scaled.of(catalog.pairs, start, 2 * STEPS)
+        scaled = Scaled.of(catalog.pairs, start, 2 * STEPS, xp)
         choices = {name: values[first] for name, (values, first) in ladders.items()}
     return _builder(catalog, scaled, choices["tail"] > 0)(choices)
 

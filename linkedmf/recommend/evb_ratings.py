@@ -6,7 +6,7 @@ import numpy as np
 
 from linkedmf.core.decomposition import Convergence
 from linkedmf.evb.masked import BIASES, solve_masked
-from linkedmf.linalg.arrays import Singles
+from linkedmf.linalg.arrays import Namespace, Singles
 from linkedmf.linalg.ridge import TO_THE_END, solve_rows
 from linkedmf.linalg.sparse import by_row
 from linkedmf.recommend.catalog import Catalog
@@ -43,11 +43,11 @@ class Posterior(Scorer):
         return own
 
 
-def fit_ratings(catalog: Catalog, rng: np.random.Generator) -> Posterior:
+def fit_ratings(catalog: Catalog, rng: np.random.Generator, xp: Namespace) -> Posterior:
     """Fit ratings."""
     scale, (groups, of_users) = Scale.standard(catalog.pairs.data), covariates(catalog, SIDES, rng)
     cells = by_row(catalog.pairs, scale.inward(catalog.pairs.data))
-    (users, items), noise, convergence = solve_masked(cells, groups, rng)
+    (users, items), noise, convergence = solve_masked(cells, groups, rng, xp)
     return Posterior(
         users=users.factors,
         items=items.factors,

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from linkedmf.core.linked import LinkedMatrices
-from linkedmf.linalg.arrays import Bools, Floats, Ints, Singles
+from linkedmf.linalg.arrays import Array, Bools, Floats, Ints, Namespace, Singles, to_host
 from linkedmf.linalg.factors import directions
 from linkedmf.linalg.sparse import by_row, singles
 from linkedmf.linalg.threads import serial_blas
@@ -71,18 +71,22 @@ class Fitted(Generic[Own]):
             values[strangers] = self.catalog.popularity[items[strangers]]
         return values
 
-    def tiles(self, items: Ints) -> Tiles:
+    def tiles(self, items: Ints, xp: Namespace = np) -> Tiles:
         """Return a function that scores `items` for some users, in the order of `predict`."""
         with serial_blas():
-            own, strangers = self.scorer.tiles(self.catalog, items), self._strangers
-        popularity = self.catalog.popularity[items] if strangers.any() else 0.0
+            own, strangers = self.scorer.tiles(self.catalog, items, xp), self._strangers
+        popularity = xp.asarray(singles(self.catalog.popularity[items]))
 
-        def tile(users: Ints) -> Singles:
+        def tile(users: Ints) -> Array:
             scores = own(users)
             if (levels := self.levels) is not None:
-                return singles(levels.means[items] + levels.sd[items] * self.scorer.scale(scores))
-            scores[strangers[users]] = popularity
-            return scores
+                return xp.asarray(
+                    singles(
+                        levels.means[items] + levels.sd[items] * self.scorer.scale(to_host(scores))
+                    )
+                )
+            unknown = strangers[users, None]
+            return xp.where(xp.asarray(unknown), popularity, scores) if unknown.any() else scores
 
         return tile
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from linkedmf.core.errors import InputError, listing
 from linkedmf.evb.masked import BIASES, solve_masked
-from linkedmf.linalg.arrays import Floats, Ints, Singles
+from linkedmf.linalg.arrays import Floats, Ints, Namespace, Singles
 from linkedmf.linalg.ridge import solve_rows
 from linkedmf.linalg.sparse import by_row, from_keys, pair_products, singles
 from linkedmf.linalg.threads import serial_blas
@@ -66,9 +66,9 @@ class Contextual(Scorer):
             self.moved(catalog, users, times), self.items, np.arange(len(users)), items
         )
 
-    def tiles(self, catalog: Catalog, items: Ints) -> Tiles:
+    def tiles(self, catalog: Catalog, items: Ints, xp: Namespace = np) -> Tiles:
         users = self.users if self.latest is None else self.latest
-        return Scorer(users=users, items=self.items).tiles(catalog, items)
+        return Scorer(users=users, items=self.items).tiles(catalog, items, xp)
 
 
 @dataclass(kw_only=True, eq=False)

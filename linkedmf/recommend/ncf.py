@@ -1,19 +1,21 @@
 """Neural collaborative filtering: GMF, MLP, and NeuMF, which joins them."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import InputError, check_choice, check_count, check_range
-from linkedmf.linalg.arrays import Floats, Ints, Singles
+from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles
 from linkedmf.linalg.sparse import singles
 from linkedmf.linalg.threads import each
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM
 from linkedmf.recommend.network import Network
-from linkedmf.recommend.optimizer import Table
+from linkedmf.recommend.optimizer import Table, on_device
 from linkedmf.recommend.sampler import examples
 from linkedmf.recommend.scorer import Scale, Scorer, Tiles
 from linkedmf.recommend.start import spectral
@@ -26,7 +28,7 @@ FIRST_MEMORY = 1.0
 DENSE_RATE = 0.4  # the shared weights' learning rate, as a share of the vectors'
 JOINT_RATE = 0.3  # NeuMF's, as a share of that of the training of its parts
 LEAST_BATCHES = 20  # in an epoch, for small data
-PAIRS_AT_ONCE = 4096
+PAIRS_AT_ONCE, DEVICE_PAIRS = 4096, 2**22
 FOLD_EPOCHS = 50
 
 
@@ -47,24 +49,31 @@ class Neural(Scorer):
         each(work, range(0, len(users), PAIRS_AT_ONCE))
         return logits
 
-    def tiles(self, catalog: Catalog, items: Ints) -> Tiles:
-        network, vectors = self.network, self.items[items]
-        product, weights = network.product, network.output[0]
-        columns = singles((vectors[:, :product] * weights[:product]).T)
-        other = network.halves(self.users[:0], vectors)[1] if network.layers else None
+    def tiles(self, catalog: Catalog, items: Ints, xp: Namespace = np) -> Tiles:
+        network, vectors = self.network.on(xp), xp.asarray(self.items[items])
+        product, weights = network.product, network.output[0, :]
+        columns = (vectors[:, :product] * weights[:product]).T
+        other = network.halves(vectors[:0, :], vectors)[1] if network.layers else None
+        pairs = PAIRS_AT_ONCE if xp is np else DEVICE_PAIRS
+        steps = max(pairs // max(len(items), 1), 1), pairs
 
-        def tile(users: Ints) -> Singles:
-            logits = self.users[users, :product] @ columns + weights[-1]
-            if other is not None:
-                for row, own in zip(
-                    logits, network.halves(self.users[users], vectors[:0])[0], strict=True
-                ):
-                    for start in range(0, len(row), PAIRS_AT_ONCE):
-                        at = slice(start, start + PAIRS_AT_ONCE)
-                        row[at] += network.tower(other[at] + own)[-1] @ weights[product:-1]
-            return singles(logits)
+        def tile(users: Ints) -> Array:
+            own = xp.asarray(self.users[users])
+            logits = own[:, :product] @ columns + weights[-1]
+            if other is None:
+                return logits
+            halves = network.halves(own, vectors[:0, :])[0]
+            for rows, at in itertools.product(*map(_runs, logits.shape, steps)):
+                first = xp.reshape(halves[rows, None, :] + other[at, :], (-1, other.shape[1]))
+                tops = network.tower(first)[-1] @ weights[product:-1]
+                logits[rows, at] += xp.reshape(tops, (rows.stop - rows.start, -1))
+            return logits
 
         return tile
+
+
+def _runs(size: int, step: int) -> list[slice]:
+    return [slice(at, min(at + step, size)) for at in range(0, size, step)]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -86,6 +95,8 @@ class NCF(Trained[Neural]):
         The items drawn in each epoch, for each interaction, from those the user did not choose.
     epochs, early_stopping, seed, learning_rate, penalty, batch_size
         As for `BPR` and `DirectAU`. `epochs` holds for each stage.
+    device
+        "cuda" trains on an NVIDIA GPU, through CuPy.
 
     References
     ----------
@@ -102,6 +113,7 @@ class NCF(Trained[Neural]):
     learning_rate: float = 0.35
     penalty: float = 0.015
     batch_size: int = 1024
+    device: Literal["cpu", "cuda"] = "cpu"
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -186,6 +198,7 @@ class _Learner:
             rng,
             frozen,
         )
+        self._xp = np if frozen else device_namespace(model.device)
         self._users, self._items = (Table.of(own, FIRST_MEMORY) for own in scorer.vectors)
         self._dense = [
             Table.of(own, FIRST_MEMORY) for own in (*scorer.network.layers, scorer.network.output)
@@ -199,18 +212,19 @@ class _Learner:
     def epoch(self) -> None:
         model, scorer, penalty = self._model, self._scorer, self._model.penalty
         users, items, labels = examples(self._catalog, model.negatives, self._rng, scorer.pool)
-        batches = 1 if self._frozen else LEAST_BATCHES
-        for batch in np.array_split(
-            self._rng.permutation(len(users)), max(len(users) // model.batch_size, batches)
-        ):
-            u, i = users[batch], items[batch]
-            own, other = scorer.users.take(u, axis=0), scorer.items.take(i, axis=0)
-            by_user, by_item, dense = scorer.network.gradients(own, other, singles(labels[batch]))
-            self._users.descend(u, by_user + penalty * own, self._rate)
-            if not self._frozen:
-                self._items.descend(i, by_item + penalty * other, self._rate)
-                for table, gradient in zip(self._dense, dense, strict=True):
-                    table.descend(None, gradient, DENSE_RATE * self._rate)
+        count = max(len(users) // model.batch_size, 1 if self._frozen else LEAST_BATCHES)
+        with on_device([self._users, self._items, *self._dense], self._xp) as (p, q, *dense):
+            *layers, output = (table.values for table in dense)
+            network = Network(scorer.network.product, layers, output)
+            for batch in np.array_split(self._rng.permutation(len(users)), count):
+                u, i, truth = users[batch], items[batch], self._xp.asarray(singles(labels[batch]))
+                own, other = p.take(u), q.take(i)
+                by_user, by_item, slopes = network.gradients(own, other, truth)
+                p.descend(u, by_user + penalty * own, self._rate)
+                if not self._frozen:
+                    q.descend(i, by_item + penalty * other, self._rate)
+                    for table, gradient in zip(dense, slopes, strict=True):
+                        table.descend(None, gradient, DENSE_RATE * self._rate)
 
     def scorer(self) -> Neural:
         return self._scorer

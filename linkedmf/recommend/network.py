@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Array, Singles, namespace
+from linkedmf.linalg.arrays import Array, Namespace, namespace
 from linkedmf.linalg.sparse import singles
 
 
@@ -45,6 +45,10 @@ class Network:
         first, second = mix * gmf.output, (1 - mix) * mlp.output
         second[:, -1] += first[:, -1]
         return cls(gmf.product, mlp.layers, singles(np.hstack([first[:, :-1], second])))
+
+    def on(self, xp: Namespace) -> "Network":
+        """Return the network on a device."""
+        return Network(self.product, list(map(xp.asarray, self.layers)), xp.asarray(self.output))
 
     def halves(self, users: Array, items: Array) -> tuple[Array, Array]:
         """Return the users' and the items' shares of the first layer's input."""
@@ -98,5 +102,6 @@ class Network:
         return xp.concat(by_user, axis=1), xp.concat(by_item, axis=1), found
 
 
-def _rectified(values: Singles) -> Singles:
-    return np.maximum(values, 0, out=values)
+def _rectified(values: Array) -> Array:
+    xp = namespace(values)
+    return np.maximum(values, 0, out=values) if xp is np else xp.maximum(values, 0.0)

@@ -1,10 +1,21 @@
 """Adagrad, with one step size for each row of a table of parameters."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Ints, Singles
+from linkedmf.linalg.arrays import (
+    Array,
+    Ints,
+    Namespace,
+    Singles,
+    add_at,
+    namespace,
+    take_rows,
+    to_host,
+)
 from linkedmf.linalg.sparse import row_dot, singles
 from linkedmf.linalg.threads import compiled
 
@@ -21,12 +32,35 @@ class Table:
         """Start a table. A larger `memory` damps the first steps."""
         return cls(singles(values), np.full(len(values), memory, np.float32))
 
-    def descend(self, rows: Ints | None, gradients: Singles, rate: float) -> None:
+    def take(self, rows: Ints) -> Array:
+        """Return some rows of the parameters."""
+        return take_rows(self.values, rows)
+
+    def descend(self, rows: Ints | None, gradients: Array, rate: float) -> None:
         """Take a step for each of `rows`, or for all. A row that recurs takes several."""
-        rows = np.arange(len(self.values)) if rows is None else rows
-        _descend(
-            self.values, self.memory, rows.astype(np.int32), singles(gradients), np.float32(rate)
-        )
+        rows = np.arange(self.values.shape[0]) if rows is None else rows
+        if (xp := namespace(self.values)) is np:
+            arguments = rows.astype(np.int32), singles(gradients), np.float32(rate)
+            _descend(self.values, self.memory, *arguments)
+            return
+        # The same steps at once: each finds in the memory the earlier steps of its row.
+        order = np.argsort(rows, kind="stable")
+        rows, gradients = rows[order], take_rows(gradients, order)
+        squares = xp.sum(gradients * gradients, axis=1)
+        running = xp.cumulative_sum(squares, dtype=xp.float64)
+        running -= take_rows(running - squares, np.searchsorted(rows, rows))
+        sizes = rate / xp.sqrt(take_rows(self.memory, rows) + xp.astype(running, xp.float32))
+        add_at(self.values, rows, -sizes[:, None] * gradients)
+        add_at(self.memory, rows, squares)
+
+
+@contextmanager
+def on_device(tables: Sequence[Table], xp: Namespace) -> Iterator[list[Table]]:
+    """Lend tables to a device, and take back what they have become."""
+    lent = [Table(xp.asarray(own.values), xp.asarray(own.memory)) for own in tables]
+    yield lent
+    for own, other in zip(tables, lent, strict=True) if xp is not np else ():
+        own.values[...], own.memory[...] = to_host(other.values), to_host(other.memory)
 
 
 @compiled

@@ -5,11 +5,12 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import DataWarning, InputError, check_count, counted, listing
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.sparse import SparseBlock
@@ -19,6 +20,7 @@ from linkedmf.recommend.additions import added
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess
 from linkedmf.recommend.columns import as_times
+from linkedmf.recommend.device_ranking import top_on_device
 from linkedmf.recommend.fitted import Fitted
 from linkedmf.recommend.grids import as_ratings
 from linkedmf.recommend.ids import ITEM, NOUNS, SIDES, USER, as_ids, positions
@@ -71,7 +73,13 @@ class Recommender(ABC, Generic[Own]):
         return state.predict(at[USER], at[ITEM], times)
 
     def recommend(
-        self, users: Any = None, k: int = 10, *, items: Any = None, omit_seen: bool = True
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        items: Any = None,
+        omit_seen: bool = True,
+        device: Literal["cpu", "cuda"] = "cpu",
     ) -> pd.DataFrame:
         """Return each user's k best items, as the columns user, item, score and rank.
 
@@ -83,6 +91,8 @@ class Recommender(ABC, Generic[Own]):
             The items to choose among; by default all.
         omit_seen
             Leave out the user's own items. A user with under k others gets fewer rows.
+        device
+            Where the items are scored and ranked.
         """
         check_count("k", k, 1)
         known = self.state.catalog.ids
@@ -93,7 +103,9 @@ class Recommender(ABC, Generic[Own]):
         state, (at, among) = self.locate(ids)
         among = np.unique(among)
         omit = state.catalog.pairs if omit_seen else None
-        found, raw = top(state.tiles(among), at, among, omit, max(min(k, len(among)), 1))
+        xp = device_namespace(device)
+        rank = top if xp is np else top_on_device
+        found, raw = rank(state.tiles(among, xp), at, among, omit, max(min(k, len(among)), 1))
         rows, ranks = np.nonzero(found >= 0)
         chosen = among[found[rows, ranks]]
         scores = state.outward(raw[rows, ranks], at[rows])

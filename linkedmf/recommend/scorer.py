@@ -7,14 +7,14 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 from scipy.special import expit, ndtr
 
-from linkedmf.linalg.arrays import Floats, Ints, Singles
+from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles
 from linkedmf.linalg.sparse import pair_products
 from linkedmf.recommend.catalog import Catalog
 
 TAIL, MOST_SORTED = 0.01, 10**6
 
 # From some users to their raw scores of a fixed list of items.
-Tiles: TypeAlias = Callable[[Ints], Singles]
+Tiles: TypeAlias = Callable[[Ints], Array]
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,10 @@ class Scorer:
         """Return the raw scores of pairs."""
         return pair_products(self.users, self.items, users, items)
 
-    def tiles(self, catalog: Catalog, items: Ints) -> Tiles:
+    def tiles(self, catalog: Catalog, items: Ints, xp: Namespace = np) -> Tiles:
         """Return a function that scores all of `items` for some users."""
-        columns = np.ascontiguousarray(self.items[items].T)
-        return lambda users: self.users[users] @ columns
+        columns = xp.asarray(np.ascontiguousarray(self.items[items].T))
+        return lambda users: xp.asarray(self.users[users]) @ columns
 
 
 def with_biases(side: int, biases: Singles | Floats | float, tastes: Singles) -> Singles:

@@ -8,7 +8,7 @@ import pandas as pd
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import check_choice
 from linkedmf.core.presence import ROWS
-from linkedmf.core.variance import BETWEEN, NOISE
+from linkedmf.core.variance import BETWEEN, NOISE, component_sums
 from linkedmf.linalg.arrays import spans
 from linkedmf.tools.access import check_fit
 
@@ -61,7 +61,7 @@ def variance_explained(
         table = shares.rename("share").reset_index()
     if by == "total":
         counts = {
-            name: np.count_nonzero(~np.isnan(fit.working.row_set(i)))
+            name: sum(fit.working.counts(i, j)[0].sum() for j in range(len(fit.data.col_sets)))
             for i, name in enumerate(fit.data.row_sets)
         }
         weighted = table["share"] * table["row_set"].map(counts) / sum(counts.values())
@@ -71,25 +71,27 @@ def variance_explained(
 
 def _in_detail(fit: Decomposition, summary: pd.DataFrame, by: str) -> pd.DataFrame:
     (rows, cols), places = fit.data.axes, spans(module.rank for module in fit.modules)
-    signal, index = fit.signal(), fit.components.index
+    index = fit.components.index
     totals, errors = np.zeros((2, sum(rows.sizes)))
     parts, inside = (
         np.zeros((len(rows.names), len(index))),
         np.zeros((len(rows.names), len(index)), bool),
     )
+    empty = [np.zeros((0, size)) for size in fit.data.shape]
+    lefts, rights = map(np.vstack, zip(empty, *(m.components for m in fit.modules), strict=True))
     for i, j in np.ndindex(len(rows.names), len(cols.names)):
-        centered = fit.working.block(i, j) - fit.model.means[i][j][:, None]
-        residual, centered = np.nan_to_num(centered - signal.block(i, j)), np.nan_to_num(centered)
-        totals[rows.spans[i]] += np.vecdot(centered, centered)
-        errors[rows.spans[i]] += np.vecdot(residual, residual)
-        weighted = (centered + residual) * fit.model.noise_sd[i][j][:, None]
+        covering = np.zeros(len(index), bool)
         for module, place in zip(fit.modules, places, strict=True):
-            if by == "component" and i in module.support.rows and j in module.support.cols:
-                left, right = module.components
-                parts[i, place] += np.vecdot(
-                    left[:, rows.spans[i]] @ weighted, right[:, cols.spans[j]]
-                )
-                inside[i, place] = True
+            covering[place] = i in module.support.rows and j in module.support.cols
+        left, right = (
+            lefts[covering, rows.spans[i]] * fit.model.noise_sd[i][j],
+            rights[covering, cols.spans[j]],
+        )
+        sums, own = component_sums(fit.working.chunked(i, j), fit.model.means[i][j], left, right)
+        totals[rows.spans[i]] += sums[1]
+        errors[rows.spans[i]] += sums[2]
+        parts[i, covering] += own
+        inside[i] |= covering
     if by == "feature":
         shares = 1 - errors / np.where(totals > 0, totals, np.nan)
         return pd.DataFrame({"share": shares}, fit.data.axes[ROWS].index).reset_index()

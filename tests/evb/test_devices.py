@@ -8,8 +8,11 @@ import pytest
 
 import linkedmf as lmf
 from benchmarks.measure import blocks_of
+from benchmarks.planted import cite_seq
+from linkedmf.core import operators, tables
 from linkedmf.evb import fit as entry
-from linkedmf.linalg import blocks
+from linkedmf.linalg import dense_block as blocks
+from linkedmf.linalg import streamed_block
 from tests.support import every_setting, ranks, relative_error, without_notes
 
 
@@ -45,6 +48,39 @@ def test_other_array_libraries_give_the_cpu_result(library, case, settings, monk
     assert ranks(found) == ranks(expected)
     np.testing.assert_allclose(found.fitted().to_numpy(), expected.fitted().to_numpy(), atol=1e-7)
     np.testing.assert_allclose(found.noise_sd, expected.noise_sd, rtol=1e-7)
+
+
+@without_notes
+@pytest.mark.parametrize("case", ["search", "sparse", "single"])
+@pytest.mark.parametrize("library", ["strict", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_the_routes_for_large_grids_give_the_cpu_result(library, case, monkeypatch):
+    monkeypatch.setattr(streamed_block, "FEW_CELLS", 0)
+    monkeypatch.setattr(operators, "SINGLE_CELLS", 0 if case == "single" else np.inf)
+    data = cite_seq(600, 500, 30, 2, density=0.2)[0] if case == "sparse" else study("unbalanced")
+    expected = lmf.ev_bidifac(data, modules="search")
+    if library == "strict":
+        strict = pytest.importorskip("array_api_strict")
+        monkeypatch.setattr(entry, "device_namespace", lambda device: strict)
+    found = lmf.ev_bidifac(data, modules="search", device="cuda")
+    assert ranks(found) == ranks(expected) != {}
+    assert relative_error(found.signal(), expected.signal()) < 1e-3
+
+
+@without_notes
+@pytest.mark.parametrize("library", ["strict", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_an_array_on_the_device_stays_there(library, monkeypatch):
+    xp = pytest.importorskip("array_api_strict" if library == "strict" else "cupy")
+    if library == "strict":
+        monkeypatch.setattr(entry, "device_namespace", lambda device: xp)
+        monkeypatch.setattr(
+            tables, "is_cupy_array", lambda given: not isinstance(given, np.ndarray)
+        )
+    matrix = study("tall").to_numpy()
+    data = lmf.LinkedMatrices(xp.asarray(matrix))
+    assert type(data.blocks[0][0].whole()) is type(xp.asarray(matrix))
+    found, expected = lmf.ev_bidifac(data, device="cuda"), lmf.ev_bidifac(matrix)
+    assert relative_error(found.signal(), expected.signal()) < 1e-7
+    np.testing.assert_allclose(found.variance_explained, expected.variance_explained)
 
 
 @pytest.mark.cuda

@@ -96,13 +96,6 @@ def test_means_from_few_values_are_shrunk_but_a_rare_large_difference_is_kept():
     assert means[1] == pytest.approx(whole[1, :40].mean())
 
 
-def test_auto_falls_back_to_the_bidifac_modules_and_says_so():
-    study = lmf.simulate([60, 60], [15] * 8, modules=[([0, 1], range(8))], strength=5)
-    fit = lmf.ev_bidifac(study.data)
-    assert ranks(fit) == ranks(study.truth)
-    assert "765 modules, too many to list" in fit.notes[0]
-
-
 @pytest.mark.parametrize("sizes", [([12_000, 8000], [60, 40]), ([60, 40], [12_000, 8000])], ids=str)
 def test_memory_stays_near_the_size_of_the_data(sizes):
     data = lmf.simulate(*sizes, rank=1, missing=0.1).data

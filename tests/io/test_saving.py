@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import linkedmf as lmf
 from linkedmf import recommend as rec
+from linkedmf.imputation.on_demand import ImputationOnDemand
 from linkedmf.io import saving
 from linkedmf.io.saved_types import HOMES
 from tests.recommend.planted import clicks, clubs_of, ratings
@@ -50,6 +52,11 @@ MAKERS = {
         pd.DataFrame(np.log(study().row_set(0).T[:, :20])).add_prefix("f")
     ),
     "interactions": lambda: rec.interactions(ratings(5, 4)[0], rating="rating"),
+    "on-demand": lambda: ImputationOnDemand(
+        lmf.ev_bidifac(
+            lmf.LinkedMatrices.vertical([sparse.csc_array(study().row_set(1)), study().row_set(0)])
+        )
+    ),
     "holdout": lambda: lmf.holdout(study(), methods=["pmf"], repeats=1),
     "evb": lambda: recommender(rec.EVB),
     "evb-ratings": lambda: recommender(rec.EVB, True),
@@ -77,6 +84,8 @@ def behavior(result):
             fit.transform(new, col_set="b"),
             fit.summary()["share_of_row_set"],
         ]
+    if isinstance(result, ImputationOnDemand):
+        return [result.values.to_numpy(), result.sd.to_numpy()]
     if isinstance(result, lmf.LinkedMatrices):
         return [result.to_numpy()]
     if isinstance(result, lmf.LinkedImputer):

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkedmf.linalg import blocks
-from linkedmf.linalg.blocks import DenseBlock
+from linkedmf.linalg import dense_block as blocks
+from linkedmf.linalg.dense_block import DenseBlock
 from linkedmf.linalg.factors import principal_axes
 from linkedmf.linalg.strips import Strip
 from tests.support import with_holes

@@ -154,8 +154,9 @@ def test_features_are_joined_by_the_column_of_ids_and_large_ids_stay_exact():
 def test_the_omics_fit_takes_small_interactions_and_refuses_large_ones():
     table, *_ = ratings(share=0.8)
     assert lmf.ev_bidifac(rec.interactions(table, rating="rating")).modules[0].rank == 3
-    with pytest.raises(lmf.InputError, match=r"74.5 GiB.*linkedmf.recommend"):
-        lmf.ev_bidifac(rec.interactions(sparse.eye_array(100_000)))
+    huge = pd.DataFrame({"user": range(10**6), "item": range(10**6), "rating": 1.0})
+    with pytest.raises(lmf.InputError, match=r"8,000.0 GB.*linkedmf.recommend"):
+        lmf.ev_bidifac(rec.interactions(huge, rating="rating"))
 
 
 @without_notes
