@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs bench gpu
 
 demo: .venv/package
 	$(BIN)/linkedmf impute rna=data/rna.tsv protein=data/protein.tsv \
@@ -19,7 +19,14 @@ lint: .venv/test .venv/lint
 docs: .venv/lint
 	$(BIN)/mkdocs build --strict
 
-bench: .venv/peers
+# On a machine with an NVIDIA GPU. It needs no data.
+gpu: .venv/test
+	$(BIN)/pip install --quiet --editable ".[gpu]"
+	$(BIN)/python -c "import linkedmf.core.devices as d; d.device_namespace('cuda')"
+	$(BIN)/pytest -m cuda
+	$(BIN)/python -m benchmarks.gpu
+
+bench: .venv/test .venv/peers
 	$(BIN)/python -m benchmarks.svd
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.accuracy
@@ -27,6 +34,7 @@ bench: .venv/peers
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.analysis
+	$(BIN)/python -m benchmarks.large
 	$(BIN)/python -m benchmarks.recommend.compare
 	$(BIN)/python -m benchmarks.recommend.scale
 	$(BIN)/python -m benchmarks.recommend.interfaces

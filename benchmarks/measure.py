@@ -38,6 +38,12 @@ def timed(work, repeats=3):
     return float(np.median(seconds)), result
 
 
+def peak_bytes():
+    """Return this process's peak memory. `getrusage` would count its parent's too."""
+    with Path("/proc/self/status").open() as status:
+        return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+
+
 def header(*columns):
     """Start a Markdown table, under a line that names the machine."""
     warnings.simplefilter("ignore", lmf.DataWarning)

@@ -1,12 +1,11 @@
 """Ten million interactions, and the top-k: `python -m benchmarks.recommend.scale`."""
 
 import multiprocessing
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import header, row, timed
+from benchmarks.measure import header, peak_bytes, row, timed
 from benchmarks.recommend.judge import judge
 from benchmarks.recommend.ours import as_data, scoring
 from benchmarks.recommend.peers import THREADS
@@ -32,14 +31,9 @@ def measure(name, task, settings):
     """Return the seconds of a fit, the process's peak memory in GB, and the scores."""
     if name == "implicit_als":
         (scores,) = run(name, task, [12], settings, "test", 2000)
-        return scores["seconds"], _peak(), scores
+        return scores["seconds"], peak_bytes() / 1e9, scores
     seconds, model = timed(lambda: getattr(rec, name)(**settings).fit(as_data(task)), 1)
-    return seconds, _peak(), judge(task, "test", scoring(model, task), 2000)
-
-
-def _peak():
-    with Path("/proc/self/status").open() as status:  # getrusage would count the parent's peak too
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e6
+    return seconds, peak_bytes() / 1e9, judge(task, "test", scoring(model, task), 2000)
 
 
 def top_k(task, rank):

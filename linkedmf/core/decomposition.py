@@ -21,6 +21,8 @@ from linkedmf.linalg.arrays import Floats, Ints, spans
 from linkedmf.linalg.chunked import Chunked
 from linkedmf.linalg.factors import Factors
 
+LONGEST_NAMES = 40  # characters, past which a module's sets are only counted
+
 
 @dataclass(frozen=True)
 class Convergence:
@@ -357,4 +359,9 @@ class Decomposition(Displayed):
         names = self.data.axes[side].names
         if len(module.support[side]) == len(names) > 1:
             return f"all {len(names)}"
-        return ", ".join(str(names[at]) for at in module.support[side])
+        text = ", ".join(str(names[at]) for at in module.support[side])
+        return (
+            text
+            if len(text) <= LONGEST_NAMES or len(module.support[side]) == 1
+            else f"{len(module.support[side])} of {len(names)}"
+        )

@@ -93,9 +93,15 @@ def _write_block(group: Any, name: str, values: Chunked, long: int) -> None:
     regions = replace(values, sparse=False).regions(long)
     # A chunk that is lost would read as its fill value, so that is a hole and not a zero.
     fill = np.nan if values.dtype.kind == "f" else None
+    fast = extra("zarr.codecs", "dask").BloscCodec(cname="lz4", shuffle="shuffle")
     chunks = tuple(map(len, regions[0]))
     array = group.create_array(
-        name, shape=values.shape, dtype=values.dtype, chunks=chunks, fill_value=fill
+        name,
+        shape=values.shape,
+        dtype=values.dtype,
+        chunks=chunks,
+        fill_value=fill,
+        compressors=fast,
     )
     for _ in values.results(
         values.call(partial(_write, array, as_slices(at)), values.plan(*at)) for at in regions

@@ -71,8 +71,13 @@ class Chunked:
         )
 
         def plan(*region: Ints) -> Task:
-            needed, places = zip(*map(_located, region, starts), strict=True)
-            return _delayed(_assembled)(parts[np.ix_(*needed)].tolist(), transpose, *places)
+            # Each stored chunk is cut where it is read, so a task never holds more than it needs.
+            (rows, row_places), (columns, column_places) = map(_located, region, starts)
+            cuts = [
+                [_delayed(_cut)(parts[i, j], transpose, a, b) for j, b in columns.items()]
+                for i, a in rows.items()
+            ]
+            return _delayed(_assembled)(cuts, row_places, column_places)
 
         sparse = is_sparse(given._meta)
         return cls(
@@ -179,16 +184,17 @@ def _delayed(work: Callable[..., Any]) -> Any:
     return delayed(work, pure=False)
 
 
-def _located(at: Ints, starts: Ints) -> tuple[Ints, Ints]:
-    """Return the stored chunks that hold some positions, and the positions in those, joined."""
-    owner = np.searchsorted(starts, at, side="right") - 1
-    needed = np.unique(owner[at >= 0]) if (at >= 0).any() else np.zeros(1, int)
-    shifts = np.zeros(len(starts), int)
-    shifts[needed] = np.cumsum([0, *np.diff(starts)[needed[:-1]]]) - starts[needed]
-    return needed, np.where(at >= 0, at + shifts[owner], -1)
+def _located(at: Ints, starts: Ints) -> tuple[dict[int, Ints], Ints]:
+    """Return the positions in each stored chunk, and the places of `at` once those are joined."""
+    distinct = np.unique(at[at >= 0]) if (at >= 0).any() else np.zeros(1, int)
+    runs = np.split(distinct, np.searchsorted(distinct, starts[1:-1]))
+    inside = {k: own - starts[k] for k, own in enumerate(runs) if len(own)}
+    return inside, np.where(at >= 0, np.searchsorted(distinct, at), -1)
 
 
-def _assembled(parts: Sequence[Sequence[Any]], transpose: bool, rows: Ints, columns: Ints) -> Chunk:
-    return taken(
-        joined([[as_chunk(part, transpose) for part in row] for row in parts]), rows, columns
-    )
+def _cut(stored: Any, transpose: bool, rows: Ints, columns: Ints) -> Chunk:
+    return taken(as_chunk(stored, transpose), rows, columns)
+
+
+def _assembled(cuts: Sequence[Sequence[Chunk]], rows: Ints, columns: Ints) -> Chunk:
+    return taken(joined(cuts), rows, columns)

@@ -126,6 +126,7 @@ def _by_level(ax: Axes, points: Any, values: pd.Series, marks: dict[str, Any]) -
         style.legend(ax, levels, looks, values.name)
     else:
         slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len(levels) > 3 else {}
+        slant = {"rotation": 90, "fontsize": "small"} if len(levels) > 12 else slant
         ax.set_xticks(range(len(levels)), map(style.text, levels), **slant)
 
 

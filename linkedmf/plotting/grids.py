@@ -16,9 +16,11 @@ from linkedmf.core.variance import module_name
 from linkedmf.linalg.arrays import Ints
 from linkedmf.plotting import style
 from linkedmf.plotting.overview import strongest
-from linkedmf.tools.access import chosen_modules
+from linkedmf.tools.access import chosen_modules, thinned
 
 LINES = 400  # about so many rows are drawn, and as many columns
+MANY_SETS = 8
+LABEL_ROOM = 1 / 45  # of the width, that a label needs among many
 LIMIT = 3.0  # of the colours, in noise sd
 
 
@@ -42,11 +44,8 @@ def heatmaps(
     if axes is None:
         import matplotlib.pyplot as plt
 
-        axes = list(
-            plt.subplots(
-                1, len(titles), figsize=(1.2 + 1.9 * len(titles), 4.6), layout="constrained"
-            )[1]
-        )
+        shape, size = arrangement(fit, len(titles))
+        axes = list(plt.subplots(*shape, figsize=size, layout="constrained")[1])
     if len(axes) != len(titles):
         raise InputError(f"heatmaps needs {len(titles)} axes here; got {len(axes)}.")
     (rows, cols), by_size = fit.data.axes, strongest(fit, len(fit.modules))
@@ -61,7 +60,7 @@ def heatmaps(
     data = np.block(
         [
             [
-                (fit.working.block(i, j)[np.ix_(a, b)] - fit.model.means[i][j][a, None])
+                (fit.working.chunked(i, j).take(a, b).dense() - fit.model.means[i][j][a, None])
                 / fit.model.noise_sd[i][j][a, None]
                 for j, b in enumerate(picked[COLS])
             ]
@@ -79,10 +78,20 @@ def heatmaps(
         image = ax.imshow(
             values, colors, vmin=-LIMIT, vmax=LIMIT, aspect="auto", interpolation="nearest"
         )
-        _mark_sets(ax, fit.data.axes, picked, names=ax is axes[0])
+        stacked = len(cols.names) > MANY_SETS
+        _mark_sets(
+            ax, fit.data.axes, picked, (stacked or ax is axes[0], not stacked or ax is axes[-1])
+        )
         ax.set_title(title, fontsize="medium")
-    axes[-1].figure.colorbar(image, ax=axes[-1], label="noise sd", extend="both", shrink=0.6)
+    axes[-1].figure.colorbar(image, ax=list(axes), label="noise sd", extend="both", shrink=0.6)
     return list(axes)
+
+
+def arrangement(fit: Decomposition, count: int) -> tuple[tuple[int, int], tuple[float, float]]:
+    """Return the rows and columns of panels, and their size. Many sets need the full width."""
+    if len(fit.data.col_sets) > MANY_SETS:
+        return (count, 1), (9, 1 + 1.5 * count)
+    return (1, count), (1.2 + 1.8 * count, 4.5)
 
 
 def panels(fit: Decomposition, modules: Any = None) -> list[str]:
@@ -99,9 +108,10 @@ def panels(fit: Decomposition, modules: Any = None) -> list[str]:
 def missingness(data: Any, *, ax: Axes | None = None) -> Axes:
     """Draw where values are missing. In each row set, the fullest features are at the top.
 
-    A pixel shows the share of holes among the cells that it stands for.
+    A pixel shows the share of holes among the cells that it stands for. A large grid is thinned.
     """
     data = as_linked(data.data if isinstance(data, Decomposition) else data)
+    data = data.take(*thinned(data))
     ax, (rows, cols) = style.axes(ax, 7, 4.6), data.axes
     starts = [[_evenly(axis, at) for at in range(len(axis.names))] for axis in data.axes]
     columns, strips, shares = (
@@ -122,7 +132,7 @@ def missingness(data: Any, *, ax: Axes | None = None) -> Axes:
     image = ax.imshow(
         np.vstack(strips), "Greys", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
     )
-    _mark_sets(ax, data.axes, starts, names=True, color=style.COLORS[1])
+    _mark_sets(ax, data.axes, starts, (True, True), color=style.COLORS[1])
     ax.set_yticklabels(
         f"{style.text(name)}\n{share:.0%} missing"
         for name, share in zip(rows.names, shares, strict=True)
@@ -157,8 +167,8 @@ def _mark_sets(
     ax: Axes,
     axes: Sequence[Axis],
     picked: Sequence[Sequence[Ints]],
+    names: tuple[bool, bool],
     *,
-    names: bool,
     color: str = "black",
 ) -> None:
     for axis, own, line, ticks in zip(
@@ -166,8 +176,12 @@ def _mark_sets(
     ):
         ends = np.cumsum([0, *map(len, own)]) - 0.5
         for end in ends[1:-1]:
-            line(end, color=color, linewidth=0.8)
-        labels = [style.text(name) if names or axis.side == COLS else "" for name in axis.names]
+            line(end, color=color, linewidth=0.8 if len(own) <= MANY_SETS else 0.3)
+        labels, taken = [], -np.inf
+        for name, middle in zip(axis.names, (ends[:-1] + ends[1:]) / 2, strict=True):
+            fits = len(own) <= MANY_SETS or middle - taken >= LABEL_ROOM * ends[-1]
+            labels.append(style.text(name) if fits and names[axis.side] else "")
+            taken = middle if fits else taken
         ticks(
             (ends[:-1] + ends[1:]) / 2,
             labels,

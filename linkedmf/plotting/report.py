@@ -113,13 +113,9 @@ def _pictures(
         (7.5, max(1.3 + 0.45 * rows, 2.6)),
         partial(overview.variance, fit),
     )
-    caption, count = (
-        "The data, less its means, as modules plus noise. Holes are grey.",
-        len(grids.panels(fit)),
-    )
-    yield _picture(
-        "Modules", caption, (1.2 + 1.7 * count, 4.4), lambda ax: grids.heatmaps(fit, axes=ax), count
-    )
+    caption = "The data, less its means, as modules plus noise. Holes are grey."
+    shape, size = grids.arrangement(fit, len(grids.panels(fit)))
+    yield _picture("Modules", caption, size, lambda ax: grids.heatmaps(fit, axes=ax), shape)
     yield _picture(
         "Modules",
         "Each row set's spectrum, and the threshold of noise.",
@@ -164,11 +160,15 @@ def _pictures(
 
 
 def _picture(
-    section: str, caption: str, size: tuple[float, float], draw: Callable[..., Any], count: int = 1
+    section: str,
+    caption: str,
+    size: tuple[float, float],
+    draw: Callable[..., Any],
+    shape: tuple[int, int] = (1, 1),
 ) -> Picture:
     logger.info("Drawing: %s", caption)
     figure, svg = Figure(size, layout="constrained"), io.BytesIO()
-    draw(ax=figure.subplots(1, count))
+    draw(ax=figure.subplots(*shape))
     figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     return Picture(
         section, caption, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

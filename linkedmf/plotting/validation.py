@@ -11,7 +11,7 @@ from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, listing
 from linkedmf.evb.shrinkage import evb_threshold
 from linkedmf.plotting import style
-from linkedmf.tools.access import check_fit, standardized
+from linkedmf.tools.access import check_fit, thinned
 
 SHOWN_VALUES, SHOWN_CELLS, SHOWN_INTERVALS = 100, 1000, 100
 
@@ -23,19 +23,31 @@ def spectrum(
 
     They are those of the data less its means, in units of the noise, with the fit in the holes.
     The threshold is for a complete matrix of that size. The fit holds each module to the
-    threshold of its own sets, so it can find more components than pass this one.
+    threshold of its own sets, so it can find more components than pass this one. A large grid is
+    thinned first, which weakens every component.
     """
     check_fit(fit)
     rows, ax = fit.data.axes[0], style.axes(ax, 6.5, 4)
     shown = range(len(rows.names)) if row_set is None else [rows.position(row_set)]
-    whole = fit.signal()
+    features, samples = thinned(fit.data)
     for i in shown:
-        values = standardized(fit, i)
+        at, means, sd = features[i], fit.model.means[i], fit.model.noise_sd[i]
+        values = np.hstack(
+            [
+                (fit.working.chunked(i, j).take(at, own).dense() - means[j][at, None])
+                / sd[j][at, None]
+                for j, own in enumerate(samples)
+            ]
+        )
         seen = ~np.isnan(values) & (values != 0)
         if not seen.any():
             continue
+        factors = (fit.block_factors(i, j) for j in range(len(samples)))
         signal = np.hstack(
-            [whole.block(i, j) / sd[:, None] for j, sd in enumerate(fit.model.noise_sd[i])]
+            [
+                left[:, at].T @ right[:, own]
+                for (left, right), own in zip(factors, samples, strict=True)
+            ]
         )
         used = np.ix_(seen.any(axis=1), seen.any(axis=0))
         # Each feature's residuals get the variance of a complete one's.

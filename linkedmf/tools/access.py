@@ -9,9 +9,13 @@ import pandas as pd
 from linkedmf.core.alignment import EXAMPLES
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import DataWarning, InputError, counted, listing
-from linkedmf.core.presence import COLS
+from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.memory import check_dense
+from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.spelling import respelled
-from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.arrays import Floats, Ints
+
+MOST_DRAWN = 2**25  # cells
 
 
 def check_fit(fit: Any) -> None:
@@ -38,9 +42,20 @@ def chosen_modules(fit: Decomposition, modules: Any) -> list[int]:
 def standardized(fit: Decomposition, i: int) -> Floats:
     """Return a row set on the model's scale, less its means and over its noise. Holes are NaN."""
     means, sd = fit.model.means[i], fit.model.noise_sd[i]
+    check_dense((means.shape[1], fit.data.shape[COLS]), 4 * 8)
     return np.hstack(
         [(fit.working.block(i, j) - means[j][:, None]) / sd[j][:, None] for j in range(len(means))]
     )
+
+
+def thinned(data: LinkedMatrices) -> list[list[Ints]]:
+    """Return each set's positions, with every nth on the long side where a grid is large."""
+    step = -(-data.shape[ROWS] * data.shape[COLS] // MOST_DRAWN)
+    long = int(data.shape[COLS] > data.shape[ROWS])
+    return [
+        [np.arange(0, size, step if axis.side == long else 1) for size in axis.sizes]
+        for axis in data.axes
+    ]
 
 
 def by_sample(fit: Decomposition, table: Any) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """How much of each module comes back when samples are left out."""
 
 import logging
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -71,13 +70,7 @@ def stability(
 def _part(data: LinkedMatrices, share: float, rng: np.random.Generator) -> LinkedMatrices:
     rows, cols = data.axes
     kept = [np.sort(rng.permutation(size)[: max(round(share * size), 1)]) for size in cols.sizes]
-    fewer = replace(cols, labels=tuple(own[at] for own, at in zip(cols.labels, kept, strict=True)))
-
-    def block(i: int, j: int) -> Floats | None:
-        values = data.block(i, j)[:, kept[j]]
-        return None if np.isnan(values).all() else values
-
-    return LinkedMatrices.build((rows, fewer), block)
+    return data.take([None] * len(rows.names), kept)
 
 
 def _recovered(loadings: list[Floats], others: Floats) -> list[float]:
