@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench gpu
+.PHONY: demo test lint docs vignettes bench gpu
 
 demo: .venv/package
 	$(BIN)/linkedmf impute rna=data/rna.tsv protein=data/protein.tsv \
@@ -26,6 +26,9 @@ gpu: .venv/test
 	$(BIN)/pytest -m cuda
 	$(BIN)/python -m benchmarks.gpu
 
+vignettes: .venv/test
+	$(BIN)/python -m vignettes.render
+
 bench: .venv/test .venv/peers
 	$(BIN)/python -m benchmarks.svd
 	$(BIN)/python -m benchmarks.interfaces
@@ -35,6 +38,7 @@ bench: .venv/test .venv/peers
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.analysis
 	$(BIN)/python -m benchmarks.large
+	$(BIN)/python -m benchmarks.classic
 	$(BIN)/python -m benchmarks.recommend.compare
 	$(BIN)/python -m benchmarks.recommend.scale
 	$(BIN)/python -m benchmarks.recommend.interfaces
@@ -48,4 +52,5 @@ bench: .venv/test .venv/peers
 
 .venv/test .venv/lint .venv/peers: .venv/package
 	$(BIN)/pip install --quiet --group $(@F)
+	$(if $(filter peers,$(@F)),$(BIN)/pip install --quiet --no-deps mvlearn==0.5.0) # it pins an old matplotlib
 	touch $@

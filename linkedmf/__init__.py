@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from linkedmf import plotting as pl
     from linkedmf import recommend
     from linkedmf import tools as tl
+    from linkedmf.classic.ajive import ajive
+    from linkedmf.classic.bidifac import bidifac
+    from linkedmf.classic.bifactor import bifactor
+    from linkedmf.classic.disco_sca import disco_sca
+    from linkedmf.classic.gipca import gipca
+    from linkedmf.classic.jive import jive
+    from linkedmf.classic.low_rank import low_rank
+    from linkedmf.classic.slide import slide
     from linkedmf.evaluation.holdout import Holdout, holdout
     from linkedmf.imputation.estimator import LinkedImputer
     from linkedmf.imputation.impute import impute
@@ -41,12 +49,19 @@ __all__ = [
     "LinkedMatrices",
     "Module",
     "Simulation",
+    "ajive",
     "annotate",
+    "bidifac",
+    "bifactor",
     "datasets",
+    "disco_sca",
     "ev_bidifac",
+    "gipca",
     "holdout",
     "impute",
+    "jive",
     "load",
+    "low_rank",
     "pl",
     "pool",
     "read",
@@ -56,6 +71,7 @@ __all__ = [
     "report",
     "save",
     "simulate",
+    "slide",
     "tl",
     "to_mofa",
     "write_zarr",
@@ -63,6 +79,14 @@ __all__ = [
 
 # These bring libraries of their own, which a plain fit should not wait for.
 _ON_DEMAND = {
+    "ajive": "classic.ajive",
+    "bidifac": "classic.bidifac",
+    "bifactor": "classic.bifactor",
+    "disco_sca": "classic.disco_sca",
+    "gipca": "classic.gipca",
+    "jive": "classic.jive",
+    "low_rank": "classic.low_rank",
+    "slide": "classic.slide",
     "Holdout": "evaluation.holdout",
     "holdout": "evaluation.holdout",
     "LinkedImputer": "imputation.estimator",

@@ -35,6 +35,7 @@ def fit(
     out: shared.Out,
     samples: shared.Samples = None,
     group_by: shared.GroupBy = None,
+    method: shared.Method = "ev_bidifac",
     modules: shared.Modules = "auto",
     center: shared.Center = "group",
     noise: shared.Noise = "feature",
@@ -50,7 +51,7 @@ def fit(
     """Decompose the tables; write loadings, scores, means, noise, a summary and fit.h5."""
 
     def work(study: Study, options: dict[str, Any]) -> Outcome:
-        found = lmf.ev_bidifac(study.data, **options)
+        found = shared.fit_by(method, study.data, options)
         return Outcome([found], [*fit_tables(found), (SAVED_FIT, partial(lmf.save, found))])
 
     run(context.params, lambda names: [*FIT_FILES, SAVED_FIT], work)
@@ -105,7 +106,8 @@ def holdout(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            help="stack, ev_bidifac, pmf or fm; repeat it for several. Default: the first two."
+            help="stack, a --method of fit, knn, structure_mc, pmf or fm; repeat it for several. "
+            "Default: stack and ev_bidifac."
         ),
     ] = None,
     share: Annotated[
@@ -143,6 +145,7 @@ def report(
     out: shared.Out,
     samples: shared.Samples = None,
     group_by: shared.GroupBy = None,
+    method: shared.Method = "ev_bidifac",
     covariate: Annotated[
         list[str] | None,
         typer.Option(help="A column of --samples to test; repeat it for several. Default: all."),

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError
+from linkedmf.evb.fit import ev_bidifac
 from linkedmf.evb.means import Center as CenterValue
 from linkedmf.io.study import Source, check_name
 
@@ -26,6 +28,30 @@ Samples = Annotated[
 ]
 GroupBy = Annotated[str | None, Option(help="The column of --samples that names the cohorts.")]
 Features = Annotated[Path | None, Option(help="A table of features, with the id first.")]
+Method = Annotated[
+    Literal[
+        "ev_bidifac",
+        "bidifac",
+        "eb_sep",
+        "eb_joint",
+        "nn_sep",
+        "nn_joint",
+        "ht_sep",
+        "ht_joint",
+        "jive",
+        "ajive",
+        "slide",
+        "disco_sca",
+        "gipca",
+        "bifactor",
+    ],
+    Option(
+        case_sensitive=False,
+        metavar="NAME",
+        help="ev_bidifac, bidifac, jive, ajive, slide, disco_sca, gipca, bifactor, or eb, nn or "
+        "ht with _sep or _joint.",
+    ),
+]
 Modules = Annotated[
     Literal["auto", "all", "search", "bidifac"], Option(help="The modules on offer.")
 ]
@@ -71,6 +97,19 @@ def named_sources(arguments: Sequence[str]) -> dict[str, Source]:
         check_name(name, sources, argument)
         sources[name] = path, part
     return sources
+
+
+def fit_by(method: str, data: Any, options: Mapping[str, Any]) -> Decomposition:
+    """Fit by the method of this name. An option that it lacks must be at its default."""
+    if method == "ev_bidifac":
+        return ev_bidifac(data, **options)
+    from linkedmf.classic.methods import DECOMPOSITIONS, taken  # SciPy is slow to import
+
+    known, defaults = taken(method, options), ev_bidifac.__kwdefaults__ or {}
+    for name, value in options.items():
+        if name not in known and value != defaults[name]:
+            raise InputError(f"--method {method} takes no --{name}.")
+    return DECOMPOSITIONS[method](data, **known)
 
 
 def fit_options(given: Mapping[str, Any]) -> dict[str, Any]:

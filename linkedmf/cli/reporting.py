@@ -6,7 +6,7 @@ from typing import Any
 
 import linkedmf as lmf
 from linkedmf.cli.job import Outcome
-from linkedmf.cli.options import source
+from linkedmf.cli.options import fit_by, source
 from linkedmf.core.errors import InputError
 from linkedmf.io.study import REPORT_FILES, Study, column
 from linkedmf.io.workbook import write_workbook
@@ -18,7 +18,7 @@ SHOWN_TESTS = 10_000  # in the workbook
 def reported(given: Mapping[str, Any], study: Study, options: dict[str, Any]) -> Outcome:
     """Fit, test the columns of the table of samples, and make the page and the workbook."""
     covariates, tests = _covariates(given)
-    fit = lmf.ev_bidifac(study.data, **options)
+    fit = fit_by(given["method"], study.data, options)
     sheets = {
         "variance": lmf.tl.variance_explained(fit),
         "components": fit.components.reset_index(),

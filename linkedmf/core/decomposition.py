@@ -109,11 +109,13 @@ class Decomposition(Displayed):
         names = "data model method convergence settings preparation pseudo_data notes"
         return {name: getattr(self, name) for name in names.split()}
 
+    def with_parts(self, **changes: Any) -> "Decomposition":
+        """Return a copy in which some of `parts` are changed."""
+        return Decomposition(**self.parts | changes)
+
     def with_model(self, **changes: Any) -> "Decomposition":
         """Return a copy in which some fields of the model are changed."""
-        parts = self.parts
-        parts["model"] = replace(self.model, **changes)
-        return Decomposition(**parts)
+        return self.with_parts(model=replace(self.model, **changes))
 
     @cached_property
     def working(self) -> LinkedMatrices:

@@ -15,7 +15,8 @@ def available() -> int:
 
     limits = (Path(path).read_text().strip() for path in LIMITS if Path(path).is_file())
     held = psutil.Process().memory_info().rss
-    return min([psutil.virtual_memory().available, *(int(n) - held for n in limits if n != "max")])
+    free: int = psutil.virtual_memory().available
+    return min([free, *(int(n) - int(held) for n in limits if n != "max")])
 
 
 def check_memory(needed: float, work: str, way_out: str, free: int | None = None) -> None:

@@ -68,6 +68,31 @@ def brca() -> Dataset:
     return Dataset(LinkedMatrices.vertical(tables), samples, "TCGA, Nature 2012, by way of r.jive")
 
 
+def brca_tumor_normal() -> Dataset:
+    """Breast tumours and normal tissue: log₂ mRNA, and miRNA counts. Needs the extra `datasets`.
+
+    It has the samples with both, and the miRNAs that are found in over half of them.
+    """
+    mrna = _rdata("brca/BRCA.RData")["BRCA"].to_pandas()
+    mirna = pd.concat(
+        [_rdata(f"brca/{name}.rda")[name] for name in ("brca_cancer_si", "brca_normal_si")], axis=1
+    )
+    tables = {}
+    for name, table in {"mrna": mrna, "mirna": mirna}.items():
+        table = table.rename(
+            index=str, columns=lambda own: str(own)[:TCGA_SAMPLE].replace(".", "-")
+        )
+        tables[name] = table.loc[:, ~table.columns.duplicated()].rename_axis(
+            index=None, columns=None
+        )
+    both = tables["mrna"].columns.intersection(tables["mirna"].columns)
+    tables = {name: table[both] for name, table in tables.items()}
+    tables["mirna"] = tables["mirna"][(tables["mirna"] > 0).mean(axis=1) > 0.5]
+    samples = pd.DataFrame({"tissue": np.where(both.str[13] == "0", "tumor", "normal")}, both)
+    data = LinkedMatrices.vertical(tables, groups=samples["tissue"])
+    return Dataset(data, samples, "TCGA, by way of MetaGSCA and MNMO")
+
+
 def citeseq() -> Dataset:
     """Raw counts of RNA and proteins in 500 cells, as a MuData. Needs the extra `datasets`."""
     from scipy import sparse

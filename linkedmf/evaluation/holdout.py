@@ -3,7 +3,7 @@
 import copy
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, Literal
@@ -11,12 +11,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from linkedmf.classic.completion import knn, structure_mc
+from linkedmf.classic.methods import DECOMPOSITIONS, taken
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import DataWarning, InputError, check_count, check_range, listing
 from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.memory import check_memory
 from linkedmf.core.preparation import Preparation
 from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.samples import Samples
 from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.holes import Hider, Kind, classify, without
 from linkedmf.imputation.impute import BYTES_PER_CELL, METHODS, impute
@@ -25,6 +28,8 @@ from linkedmf.linalg.arrays import Bools, Floats
 logger = logging.getLogger(__name__)
 
 MODELS = {"pmf": "PMF", "fm": "FM"}  # of linkedmf.recommend
+COMPLETIONS = {"knn": knn, "structure_mc": structure_mc}
+NAMES = tuple(dict.fromkeys([*METHODS, *DECOMPOSITIONS, *COMPLETIONS, *MODELS]))
 KEPT_CELLS = 1000
 KINDS = {Kind.ENTRY, Kind.COLUMN, Kind.ROW}
 # A feature is predictable if its gain on the mean passes so many standard errors, in so many cells.
@@ -94,8 +99,10 @@ def holdout(
     data
         A `LinkedMatrices`, one DataFrame or array (features × samples), an AnnData or a MuData.
     methods
-        Methods of `impute`, "pmf", "fm", or models of ratings from `linkedmf.recommend` with
-        settings of your own. Those give no intervals.
+        Methods of `impute`, which give intervals, and any of these, which do not: "bidifac",
+        "eb_sep", "eb_joint", "nn_sep", "nn_joint", "ht_sep", "ht_joint", "jive", "ajive", "slide",
+        "disco_sca", "gipca", "bifactor", "knn", "structure_mc", "pmf", "fm", or models of ratings
+        from `linkedmf.recommend` with settings of your own.
     share
         The share hidden of the entries, of the columns and of the rows.
     repeats
@@ -128,8 +135,9 @@ def holdout(
     way_out = "Keep fewer features with variable=, or fewer samples with data.select."
     check_memory(1.5 * BYTES_PER_CELL * data.shape[0] * data.shape[1], "A hold-out", way_out)
     options["family"] = {name: own.name for name, own in zip(data.row_sets, families, strict=True)}
+    plain = [replace(own, trend=None) for own in families]
     # Errors are on the log scale where the model is, but with no size factors: those would leak.
-    logs = replace(preparation, sizes=np.ones_like(preparation.sizes)).inward
+    logs = replace(preparation, families=plain, sizes=np.ones_like(preparation.sizes)).inward
     truth, logged_truth = data.to_numpy(), logs(data).to_numpy()
     hider = Hider(truth, data.axes, seed)
     for number in range(1, repeats + 1):
@@ -144,10 +152,13 @@ def holdout(
         )
         for name, model in chosen.items():
             if model is not None:
-                inner = copy.copy(model).fit(logs(masked)).fitted()
-                values = np.vstack(
-                    [own.outward(inner.row_set(i)) for i, own in enumerate(families)]
-                )[at]
+                with warnings.catch_warnings(action="ignore", category=DataWarning):
+                    inner = _estimate(
+                        model, masked, logs, options | {"seed": seed, "device": device}
+                    )
+                values = np.vstack([own.outward(inner.row_set(i)) for i, own in enumerate(plain)])[
+                    at
+                ]
                 low = high = np.full(len(values), np.nan)
             else:
                 with warnings.catch_warnings(action="ignore", category=DataWarning):
@@ -163,7 +174,7 @@ def holdout(
             squared = (inner.to_numpy()[at] - logged_truth[at]) ** 2
             found = {"imputed": values, "low": low, "high": high, "width": high - low}
             trials.append(cells.assign(method=name, squared=squared, coverage=covered, **found))
-    table = pd.concat(trials)
+    table = pd.concat(trials).dropna(subset="squared")
     if table.empty:
         raise InputError("The data is too small to hide any of it. Raise share or repeats.")
     some = (
@@ -179,13 +190,13 @@ def holdout(
 
 
 def _named_methods(methods: Sequence[Any], seed: int) -> dict[str, Any]:
-    """Return each method's model of ratings by its name, with None for a method of `impute`."""
+    """Return each method, or its model of ratings, by its name. One of `impute` is None."""
     listed = isinstance(methods, list | tuple) and methods
     if not listed or not all(
-        each in (*METHODS, *MODELS) or getattr(each, "predicts_ratings", False) for each in methods
+        each in NAMES or getattr(each, "predicts_ratings", False) for each in methods
     ):
         raise InputError(
-            f"methods must be a list from {listing([*METHODS, *MODELS])}, or of models of ratings; "
+            f"methods must be a list from {listing(NAMES, len(NAMES))}, or of models of ratings; "
             f"got {methods!r}."
         )
     named: dict[str, Any] = {}
@@ -195,6 +206,21 @@ def _named_methods(methods: Sequence[Any], seed: int) -> dict[str, Any]:
         else:
             named[str(method)] = None if method in METHODS else method
     return named
+
+
+def _estimate(
+    method: Any,
+    masked: LinkedMatrices,
+    logs: Callable[[LinkedMatrices], LinkedMatrices],
+    options: Mapping[str, Any],
+) -> LinkedMatrices:
+    """Return the values of a method that gives no intervals, on the scale of the errors."""
+    if method in COMPLETIONS:
+        return Samples.of(masked).grid(COMPLETIONS[method](logs(masked), options["seed"]))
+    if method in DECOMPOSITIONS:
+        return logs(DECOMPOSITIONS[method](masked, **taken(method, options)).fitted())
+    fitted: LinkedMatrices = copy.copy(method).fit(logs(masked)).fitted()
+    return fitted
 
 
 def _cells(masked: LinkedMatrices, truth: Floats, hidden: Bools) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 from linkedmf.core.decomposition import Convergence, Decomposition
@@ -15,7 +16,7 @@ from linkedmf.core.errors import (
     check_count,
 )
 from linkedmf.core.layouts import ModuleSpec, requested_supports
-from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.linked import Block, LinkedMatrices, as_linked
 from linkedmf.core.model import Model
 from linkedmf.core.operators import is_costly, is_large, operators
 from linkedmf.core.preparation import Preparation
@@ -24,7 +25,7 @@ from linkedmf.evb.binary import fit_logits
 from linkedmf.evb.means import Center
 from linkedmf.evb.noise import NoiseKind
 from linkedmf.evb.notes import data_notes, layout_notes
-from linkedmf.evb.solver import solve
+from linkedmf.evb.solver import solve, solve_convex
 from linkedmf.evb.working import PrecisionError, WorkingGrid
 from linkedmf.linalg.arrays import Namespace
 
@@ -150,10 +151,13 @@ def decompose(
 ) -> Decomposition:
     """Fit Gaussian data, with checked arguments. The notes name what could not inform the fit."""
     center, noise = settings.get("center", True), settings.get("noise", "feature")
+    formed = LinkedMatrices.build(data.axes, partial(_formed, data)) if noise == "median" else data
 
     def attempt(single: bool) -> tuple[WorkingGrid, Model, Convergence]:
         sizes = [axis.sizes for axis in data.axes]
-        grid = WorkingGrid(operators(data, xp, single=single), sizes, center, xp, single=single)
+        grid = WorkingGrid(operators(formed, xp, single=single), sizes, center, xp, single=single)
+        if noise == "median":
+            return grid, *solve_convex(grid, supports or [], seed, rough=rough)
         return grid, *solve(grid, supports, noise, seed, rough=rough)
 
     found = None
@@ -169,3 +173,9 @@ def decompose(
         settings=settings,
         notes=data_notes(data, grid),
     )
+
+
+def _formed(data: LinkedMatrices, i: int, j: int) -> Block:
+    """Return a block whose singular values can be taken."""
+    block = data.blocks[i][j]
+    return data.block(i, j) if block is not None and data.chunked(i, j).sparse else block

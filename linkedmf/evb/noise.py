@@ -1,11 +1,11 @@
 """The noise of a working grid: its first estimate, and its updates from the residuals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.presence import COLS, ROWS, Position
 from linkedmf.evb.signal import Signal
 from linkedmf.evb.spectrum import noise_variance
 from linkedmf.evb.variances import (
@@ -56,7 +56,7 @@ class NoiseModel:
         self._floors = [LEAST_NOISE * variance for variance in variances]
         cells = grid.block_sizes.prod(axis=0)
         self._density = np.array([n.sum(axis=1) for n in dof]) / np.maximum(cells, 1)
-        whole = bool(np.all(self._density[cells > 0] == 1))
+        self._whole = whole = bool(np.all(self._density[cells > 0] == 1))
         explicit = all(b.explicit for row_set in grid.row_sets for b in row_set.blocks if b)
         self.fixed = kind == "block" and whole and explicit and grid.center != "global"
         self.first = self._floored(self._from_spectra(dof) if self.fixed else variances)
@@ -118,11 +118,16 @@ class NoiseModel:
     def _from_spectra(self, dof: Sequence[Floats]) -> list[Floats]:
         grid = self._grid
         levels = np.zeros(grid.presence.blocks.shape)
-        for i, row_set in enumerate(grid.row_sets):
-            for j, block in enumerate(row_set.blocks):
-                if block is not None:
-                    gram = block.gram(block, transpose=block.shape[ROWS] < block.shape[COLS])
-                    squares = to_host(grid.xp.linalg.eigvalsh(gram))
-                    found = noise_variance(squares, *grid.block_sizes[:, i, j].tolist())
-                    levels[i, j] = max(found, self._floors[i][j, 0])
+        for (i, j), squares in block_squares(grid):
+            found = noise_variance(squares, *grid.block_sizes[:, i, j].tolist())
+            levels[i, j] = max(found, self._floors[i][j, 0])
         return self._spread(levels, [np.ones(size) for size in grid.presence.sizes[ROWS]], dof)
+
+
+def block_squares(grid: WorkingGrid) -> Iterator[tuple[Position, Floats]]:
+    """Yield each block's squared singular values."""
+    for i, row_set in enumerate(grid.row_sets):
+        for j, block in enumerate(row_set.blocks):
+            if block is not None:
+                gram = block.gram(block, transpose=block.shape[ROWS] < block.shape[COLS])
+                yield (i, j), to_host(grid.xp.linalg.eigvalsh(gram))

@@ -14,6 +14,7 @@ from linkedmf.core.presence import COLS, ROWS, Support
 from linkedmf.core.projection import Penalty
 from linkedmf.evb.candidates import Candidates
 from linkedmf.evb.iteration import FIRST_WIDTH, Iteration, momentum
+from linkedmf.evb.median_noise import MedianNoise
 from linkedmf.evb.noise import NoiseKind, NoiseModel
 from linkedmf.evb.regroup import extend, regroup
 from linkedmf.evb.search import search
@@ -35,6 +36,7 @@ class Stage:
     fill: float  # of the filled values in a pass, on the same scale
     noise: float  # of the log noise sd; a smaller change is not made
     most_cycles: int
+    final: bool = False  # a soft stage whose shrunk signal is the result, and fills the holes
 
 
 # The start only decides which module gets what, and regrouping needs only the strong components.
@@ -46,6 +48,7 @@ FOUND = replace(WHOLE, change=0.1, fill=0.1, noise=0.01, most_cycles=24)
 SHORT = replace(ROUGH, most_cycles=8)
 # The published model is compared with other programs module by module, so it runs further.
 POLISH = replace(FINAL, change=0.001, most_cycles=20)
+CONVEX = Stage("Fitting", True, change=0.002, fill=0.01, noise=0.01, most_cycles=5000, final=True)
 
 # Rounds of regrouping that may join components. One more only releases them.
 JOINS = 2
@@ -98,6 +101,19 @@ def solve(
         solver.settle(POLISH)
     state = solver.iteration
     return solver.model(), Convergence(converged, state.cycles, state.change)
+
+
+def solve_convex(
+    grid: WorkingGrid, supports: Sequence[Support], seed: int, *, rough: bool
+) -> tuple[Model, Convergence]:
+    """Fit the modules by soft thresholding alone, which is BIDIFAC."""
+    estimates = MedianNoise(grid)
+    grid.set_noise(estimates.first)
+    if not (supports := observable(supports, grid.presence)):
+        return grid.model({}, {}), Convergence(converged=True, cycles=0, change=0.0)
+    solver = _Solver(grid, supports, estimates, seed)
+    converged = solver.settle(replace(START, final=True) if rough else CONVEX)
+    return solver.model(), Convergence(converged, solver.iteration.cycles, solver.iteration.change)
 
 
 def _started(
@@ -244,7 +260,7 @@ class _Solver:
         grid, state, noise_is_due = self._grid, self.iteration, self._noise_is_due(stage)
         if not grid.has_holes and not noise_is_due:
             return 0.0, 0.0
-        signal, weights = self._lift(soft=stage.soft)
+        signal, weights = self._lift(soft=stage.soft and not stage.final)
         squares, moved = grid.refill(signal.block, push)
         fill = float(np.sqrt(moved / state.parameters))
         if not noise_is_due:

@@ -83,6 +83,11 @@ def impute(
         fit = ev_bidifac(data, device=device, seed=seed)
     elif not isinstance(fit, Decomposition):
         raise InputError(f"fit must be a Decomposition; got {type(fit).__name__}.")
+    elif "noise" not in fit.settings and fit.method != "Planted":
+        raise InputError(
+            f"Imputation builds on ev_bidifac, bidifac or a shrunk low_rank, and this fit is by "
+            f"{fit.method}. Its own values are fit.fitted(), and lmf.holdout can test those."
+        )
     elif not _same(fit, data):
         raise InputError(
             "The fit is of other data, or of this data in another order. Leave it out or, for new "

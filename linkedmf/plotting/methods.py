@@ -5,6 +5,16 @@ from importlib.metadata import version
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import counted
 
+SOURCES = {
+    "EV-BIDIFAC": "Lock, Machine Learning 113, 2024",
+    "BIDIFAC": "Park and Lock, Biometrics 76, 2020",
+    "JIVE": "Lock et al., Annals of Applied Statistics 7, 2013",
+    "AJIVE": "Feng et al., Journal of Multivariate Analysis 166, 2018",
+    "SLIDE": "Gaynanova and Li, Biometrics 75, 2019",
+    "DISCO-SCA": "Schouteden et al., Behavior Research Methods 46, 2014",
+    "GIPCA": "Zhu, Li and Lock, Biostatistics 21, 2020",
+    "Bi-factor": "Holzinger and Swineford, Psychometrika 2, 1937",
+}
 CENTERS = {
     True: "Each feature was centred within each cohort",
     "global": "Each feature was centred over all samples",
@@ -31,7 +41,7 @@ def paragraph(fit: Decomposition, *, tested: bool) -> str:
     cohorts = "; ".join(
         f"{name}, {size:,}" for name, size in zip(cols.names, cols.sizes, strict=True)
     )
-    source = " (Lock, Machine Learning 113, 2024)" if fit.method == "EV-BIDIFAC" else ""
+    source = f" ({SOURCES[fit.method]})" if fit.method in SOURCES else ""
     sentences = [
         f"We decomposed {counted(len(rows.names), 'platform')} ({platforms}) on "
         f"{counted(sum(cols.sizes), 'sample')}"
@@ -41,11 +51,13 @@ def paragraph(fit: Decomposition, *, tested: bool) -> str:
     for name, family, kept in zip(
         rows.names, fit.preparation.families, fit.preparation.kept, strict=True
     ):
-        if family.name in FAMILIES:
+        if family.name == "counts" and not family.offset:
+            sentences.append(f"The values of {name} were modelled as Poisson, with size factors.")
+        elif family.name in FAMILIES:
             sentences.append(f"The values of {name} {FAMILIES[family.name]}.")
         if kept is not None:
             sentences.append(f"Of {name}, the {len(kept):,} most variable features were kept.")
-    if {"center", "noise"} <= set(fit.settings):
+    if fit.settings.get("noise") in NOISES:
         sentences.append(
             f"{CENTERS[fit.settings['center']]}, and {NOISES[fit.settings['noise']]}. Missing "
             "values "

@@ -4,6 +4,7 @@ from linkedmf.tools.association import associate
 from linkedmf.tools.batches import batch_effect, remove_batch
 from linkedmf.tools.enrichment import enrich, read_gmt
 from linkedmf.tools.features import rotate, top_features
+from linkedmf.tools.independence import uniqueness
 from linkedmf.tools.stability import stability
 from linkedmf.tools.variance import variance_explained
 
@@ -16,5 +17,6 @@ __all__ = [
     "rotate",
     "stability",
     "top_features",
+    "uniqueness",
     "variance_explained",
 ]

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from linkedmf.classic.methods import DECOMPOSITIONS, name_of, taken
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import check_count, check_range
@@ -28,7 +29,8 @@ def stability(
 ) -> pd.DataFrame:
     """Refit on random parts of each column set, from new starts, and compare the modules.
 
-    The refits choose among the sets of the fit's own modules.
+    The refits use the fit's method and settings. Those of EV-BIDIFAC and BIDIFAC choose among the
+    sets of the fit's own modules.
 
     Returns
     -------
@@ -45,10 +47,18 @@ def stability(
     xp, rng = device_namespace(device), np.random.default_rng(seed)
     supports, scores = [module.support for module in fit.modules], np.zeros((len(fit.modules), 3))
     # Pseudo-data would carry the fit's own signal into each refit.
-    data = fit.preparation.inward(fit.data)
+    data, name = fit.preparation.inward(fit.data), name_of(fit)
     for number in range(repeats if supports else 0):
         logger.info("Refit %d of %d", number + 1, repeats)
-        refit = decompose(_part(data, share, rng), supports, fit.settings, xp, seed + 1 + number)
+        if "noise" in fit.settings or name not in DECOMPOSITIONS:
+            refit = decompose(
+                _part(data, share, rng), supports, fit.settings, xp, seed + 1 + number
+            )
+        else:
+            options = taken(
+                name, fit.settings | {"family": fit.families, "seed": seed + 1 + number}
+            )
+            refit = DECOMPOSITIONS[name](_part(fit.data, share, rng), **options)
         lefts = {support: left for support, (left, _) in refit.model.modules.items()}
         for k, module in enumerate(fit.modules):
             if module.support in lefts:

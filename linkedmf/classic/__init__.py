@@ -1,0 +1,1 @@
+"""The methods that EV-BIDIFAC is compared with, one file each."""

@@ -1,0 +1,155 @@
+"""One low-rank matrix for the whole grid, or one for each block."""
+
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from linkedmf.classic.entry import check_ranks, decomposed, of_full_rank
+from linkedmf.classic.spectra import right_axes
+from linkedmf.core.decomposition import Convergence, Decomposition
+from linkedmf.core.errors import InputError, check_choice
+from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.memory import check_dense
+from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.evb.fit import decompose
+from linkedmf.evb.means import Center
+from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.factors import Factors
+
+Shrinkage: TypeAlias = Literal["evb", "soft", "hard"]
+NAMES: dict[Shrinkage, str] = {"evb": "EB", "soft": "NN", "hard": "HT"}
+HELD_SHARE, RANK_GROWTH, PATIENCE = 0.1, 1.15, 3
+TRIAL_CYCLES, MOST_CYCLES, SETTLED = 8, 500, 0.002  # the fill's change, in sd of the noise
+SPARES = 3
+
+
+def low_rank(
+    data: Any,
+    *,
+    shrinkage: Shrinkage = "evb",
+    joint: bool = True,
+    rank: int | None = None,
+    center: Center = True,
+    family: Any = "auto",
+    variable: Any = None,
+    seed: int = 0,
+) -> Decomposition:
+    """Shrink the singular values of the whole grid, or of each block alone.
+
+    Each block is first divided by its noise. Holes are filled with the signal.
+
+    Parameters
+    ----------
+    data, center, family, variable, seed
+        As in `ev_bidifac`.
+    shrinkage
+        "evb" is empirical variational Bayes (EB). "soft" subtracts √M + √N, which is a nuclear-norm
+        penalty (NN). "hard" keeps the leading values as they are (HT).
+    joint
+        Whether the grid is one matrix (JOINT), or each block is one (SEP).
+    rank
+        For "hard". By default, the one that best predicts a tenth of the entries from the others.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.low_rank(lmf.simulate(200, 80, rank=3, missing=0.2).data, shrinkage="hard")
+    >>> fit.method, fit.modules[0].rank
+    ('HT-JOINT', 3)
+    """
+    check_choice("shrinkage", shrinkage, NAMES)
+    check_choice("joint", joint, (True, False))
+    if rank is not None and shrinkage != "hard":
+        raise InputError(f"Only shrinkage='hard' takes a rank: {shrinkage!r} finds its own.")
+    shared = {"center": center, "seed": seed}
+    settings = shared | {"noise": "median" if shrinkage == "soft" else "block"}
+
+    def work(grid: LinkedMatrices) -> Decomposition:
+        places = [
+            at
+            for at in np.ndindex(len(grid.row_sets), len(grid.col_sets))
+            if grid.blocks[at[0]][at[1]] is not None
+        ]
+        supports = (
+            [Support.of(*zip(*places, strict=True))]
+            if joint
+            else [Support((i,), (j,)) for i, j in places]
+        )
+        fit = decompose(grid, supports, settings, np, seed)
+        if shrinkage == "hard":
+            fit = _hard(fit, supports, rank, np.random.default_rng(seed))
+        return fit.with_parts(method=f"{NAMES[shrinkage]}-{'JOINT' if joint else 'SEP'}")
+
+    return decomposed(
+        data,
+        work,
+        shared | {"shrinkage": shrinkage, "joint": joint, "rank": rank},
+        family,
+        variable,
+    )
+
+
+def _hard(
+    fit: Decomposition, supports: list[Support], rank: int | None, rng: np.random.Generator
+) -> Decomposition:
+    """Keep a fit's means and noise, and replace its modules by truncated SVDs."""
+    data, model = fit.data, fit.model
+    check_dense(data.shape, 40)
+    means, sd = (
+        np.repeat(np.hstack(own).T, model.widths, axis=1)
+        for own in (model.score_means, model.noise_sd)
+    )
+    whole, modules, endings = (data.to_numpy() - means) / sd, {}, []
+    for support in supports:
+        inside = [axis.within(sets) for axis, sets in zip(data.axes, support, strict=True)]
+        values = whole[np.ix_(*inside)]
+        given = check_ranks("rank", rank, [min(values.shape)])
+        found, ending = _truncated(
+            values, given[0] if given else _validated(values, rng), None, MOST_CYCLES
+        )
+        left, right = (np.zeros((len(found[ROWS]), size)) for size in data.shape)
+        left[:, inside[ROWS]], right[:, inside[COLS]] = found
+        modules[support] = left, right
+        endings.append(ending)
+    model = replace(model, modules=of_full_rank(modules), means=model.score_means, penalties={})
+    return fit.with_parts(
+        model=model, settings={}, convergence=max(endings, key=lambda own: own.change)
+    )
+
+
+def _validated(values: Floats, rng: np.random.Generator) -> int:
+    """Raise the rank until the error on held-out entries has stopped falling."""
+    held = (rng.random(values.shape) < HELD_SHARE) & ~np.isnan(values)
+    masked, errors, found, rank = (
+        np.where(held, np.nan, values),
+        {0: np.sum(values[held] ** 2)},
+        None,
+        1,
+    )
+    while rank < min(values.shape) and min(errors.values()) in list(errors.values())[-PATIENCE:]:
+        found, _ = _truncated(masked, rank, found, TRIAL_CYCLES)
+        errors[rank] = np.sum((values - found[ROWS].T @ found[COLS])[held] ** 2)
+        rank = max(rank + 1, round(rank * RANK_GROWTH))
+    return min(errors, key=errors.__getitem__)
+
+
+def _truncated(
+    values: Floats, rank: int, start: Factors | None, cycles: int
+) -> tuple[Factors, Convergence]:
+    """Alternate a step toward the truncated SVD with filling the holes."""
+    holes = np.flatnonzero(np.isnan(values))
+    filled = np.nan_to_num(values)
+    if start is not None:
+        filled.flat[holes] = (start[ROWS].T @ start[COLS]).flat[holes]
+    axes, done, change = (
+        right_axes(filled)[1][: rank + SPARES],
+        0,
+        np.inf if len(holes) and rank else 0.0,
+    )
+    while change > SETTLED and done < cycles:
+        fill = ((filled @ axes[:rank].T) @ axes[:rank]).take(holes)
+        done, change = done + 1, float(np.sqrt(np.mean((fill - filled.take(holes)) ** 2)))
+        filled.put(holes, fill)
+        axes = right_axes(right_axes(axes @ filled.T)[1] @ filled)[1]
+    return (axes[:rank] @ filled.T, axes[:rank]), Convergence(change <= SETTLED, done, change)

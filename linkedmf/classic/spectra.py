@@ -1,0 +1,55 @@
+"""Singular values and vectors of dense blocks, through the smaller Gram matrix."""
+
+import numpy as np
+
+from linkedmf.evb.shrinkage import evb_threshold
+from linkedmf.evb.spectrum import noise_variance
+from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.factors import ROUNDING
+
+
+def squares(matrix: Floats) -> Floats:
+    """Return the squared singular values, in falling order."""
+    gram = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
+    return np.asarray(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
+
+
+def right_axes(matrix: Floats) -> tuple[Floats, Floats]:
+    """Return the singular values that are not zero, and their right vectors as rows."""
+    wide = len(matrix) < matrix.shape[1]
+    found, vectors = np.linalg.eigh(matrix @ matrix.T if wide else matrix.T @ matrix)
+    kept = np.flatnonzero(found > 100 * ROUNDING * found.max(initial=0))[::-1]
+    values, vectors = np.sqrt(found[kept]), vectors.T[kept]
+    return values, vectors @ matrix / values[:, None] if wide else vectors
+
+
+def compressed(matrix: Floats) -> Floats:
+    """Return a matrix with the same Gram matrix on the right, and no more rows than columns."""
+    if len(matrix) <= matrix.shape[1]:
+        return matrix
+    values, vectors = right_axes(matrix)
+    return values[:, None] * vectors
+
+
+def noise_level(found: Floats, shape: tuple[int, ...]) -> float:
+    """Return EVB's noise variance, from a block's squared singular values."""
+    if not found.any():
+        return 0.0
+    return max(noise_variance(found, *shape), 1e-10 * found.sum() / (shape[0] * shape[1]))
+
+
+def evb_rank(found: Floats, shape: tuple[int, ...]) -> int:
+    """Count the squared singular values that EVB keeps."""
+    return int(np.sum(found > noise_level(found, shape) * evb_threshold(*shape)))
+
+
+def polar(rows: Floats) -> Floats:
+    """Return the orthonormal rows that are nearest to these."""
+    found, turn = np.linalg.eigh(rows @ rows.T)
+    roots = np.sqrt(np.maximum(found, ROUNDING * found.max(initial=0) + np.finfo(float).tiny))
+    return np.asarray((turn / roots) @ (turn.T @ rows))
+
+
+def outside(rows: Floats, basis: Floats) -> Floats:
+    """Return the rows less their projections on orthonormal ones."""
+    return rows - (rows @ basis.T) @ basis
