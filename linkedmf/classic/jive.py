@@ -1,7 +1,7 @@
 """JIVE: joint and individual variation explained."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import permutations as ordered_pairs
 from typing import Any
 
@@ -14,7 +14,7 @@ from linkedmf.classic.spectra import compressed, outside, right_axes, squares
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, check_choice, check_count
 from linkedmf.evb.means import Center
-from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.arrays import Floats, spans
 
 LEVEL, MOST_ROUNDS = 0.95, 10
 MOST_CYCLES, REFIT_CYCLES, SETTLED = 1000, 3, 1e-5
@@ -158,15 +158,14 @@ def _fit(roots: Sequence[Floats], ranks: Sequence[int], orthogonal: bool) -> Sco
     scores = {everyone: right_axes(np.vstack(roots) - np.vstack(signals))[1][: ranks[0]]}
     scores |= {(at,): right_axes(signal)[1][: len(own[at])] for at, signal in enumerate(signals)}
     for at, root in enumerate(roots):
-        rest = outside(root, _avoided(scores, (at,), orthogonal))
+        rest = reduce(outside, _avoided(scores, (at,), orthogonal), root)
         scores[at,] = right_axes(rest)[1][: len(own[at])]
     return _alternate(roots, scores, orthogonal=orthogonal, cycles=MOST_CYCLES)
 
 
-def _avoided(scores: Scores, sets: tuple[int, ...], orthogonal: bool) -> Floats:
-    """Return a basis of the scores that one block's individual ones are orthogonal to."""
-    others = [own for key, own in scores.items() if len(key) > 1 or (orthogonal and key != sets)]
-    return right_axes(np.vstack(others))[1]
+def _avoided(scores: Scores, sets: tuple[int, ...], orthogonal: bool) -> list[Floats]:
+    """Return the scores that are taken out of a block, in turn, to find its individual ones."""
+    return [own for key, own in scores.items() if len(key) > 1 or (orthogonal and key != sets)]
 
 
 def _alternate(
@@ -183,7 +182,7 @@ def _alternate(
             if not len(old):
                 continue
             if sets == everyone:
-                parts = [(block, scores[at,]) for at, block in enumerate(blocks)]
+                parts = [(block, [scores[at,]]) for at, block in enumerate(blocks)]
             else:
                 parts = [(blocks[sets[0]], _avoided(scores, sets, orthogonal))]
             found = np.vstack([old, spares[sets]])
@@ -196,15 +195,12 @@ def _alternate(
     return scores
 
 
-def _step(parts: Sequence[tuple[Floats, Floats]], axes: Floats) -> Floats:
-    """Return better right singular vectors of the stacked blocks, each less its part on a basis."""
-    lefts = [outside(axes, basis) @ block.T for block, basis in parts]
-    units = np.split(
-        np.linalg.qr(np.hstack(lefts).T)[0].T, np.cumsum([len(b) for b, _ in parts])[:-1], axis=1
-    )
-    return right_axes(
-        np.sum(
-            [outside(own @ block, basis) for own, (block, basis) in zip(units, parts, strict=True)],
-            axis=0,
-        )
-    )[1]
+def _step(parts: Sequence[tuple[Floats, list[Floats]]], axes: Floats) -> Floats:
+    """Return better right singular vectors of the stacked blocks, each less its parts on bases."""
+    lefts = np.hstack([reduce(outside, bases[::-1], axes) @ block.T for block, bases in parts])
+    units = np.linalg.qr(lefts.T)[0].T
+    pulls = [
+        reduce(outside, bases, units[:, span] @ block)
+        for span, (block, bases) in zip(spans(len(b) for b, _ in parts), parts, strict=True)
+    ]
+    return right_axes(np.sum(pulls, axis=0))[1]

@@ -121,7 +121,7 @@ def _filled(
             if own.any():
                 gaps = _signal(block, at, known) - block
                 block += gaps * own
-                noise = max(np.mean(gaps[~own] ** 2), LEAST_NOISE**2 / block.size)
+                noise = max(float(np.mean(gaps[~own] ** 2)), LEAST_NOISE**2 / block.size)
                 change = max(change, float(np.sqrt(np.mean(gaps[own] ** 2) / noise)))
         scores = refit(blocks, scores)
         known = _informed(scores, holes)
