@@ -3,17 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from linkedmf import datasets
-from linkedmf.core.decomposition import Decomposition
-from linkedmf.core.errors import ConvergenceWarning, DataWarning, DeviceError, InputError
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.module import Module
-from linkedmf.datasets.simulation import Simulation, simulate
-from linkedmf.evb.fit import ev_bidifac
-
 if TYPE_CHECKING:
+    from linkedmf import datasets, recommend
     from linkedmf import plotting as pl
-    from linkedmf import recommend
     from linkedmf import tools as tl
     from linkedmf.classic.ajive import ajive
     from linkedmf.classic.bidifac import bidifac
@@ -23,7 +15,13 @@ if TYPE_CHECKING:
     from linkedmf.classic.jive import jive
     from linkedmf.classic.low_rank import low_rank
     from linkedmf.classic.slide import slide
+    from linkedmf.core.decomposition import Decomposition
+    from linkedmf.core.errors import ConvergenceWarning, DataWarning, DeviceError, InputError
+    from linkedmf.core.linked import LinkedMatrices
+    from linkedmf.core.module import Module
+    from linkedmf.datasets.simulation import Simulation, simulate
     from linkedmf.evaluation.holdout import Holdout, holdout
+    from linkedmf.evb.fit import ev_bidifac
     from linkedmf.imputation.estimator import LinkedImputer
     from linkedmf.imputation.impute import impute
     from linkedmf.imputation.pooling import pool
@@ -77,40 +75,44 @@ __all__ = [
     "write_zarr",
 ]
 
-# These bring libraries of their own, which a plain fit should not wait for.
-_ON_DEMAND = {
-    "ajive": "classic.ajive",
-    "bidifac": "classic.bidifac",
-    "bifactor": "classic.bifactor",
-    "disco_sca": "classic.disco_sca",
-    "gipca": "classic.gipca",
-    "jive": "classic.jive",
-    "low_rank": "classic.low_rank",
-    "slide": "classic.slide",
-    "Holdout": "evaluation.holdout",
-    "holdout": "evaluation.holdout",
-    "LinkedImputer": "imputation.estimator",
-    "impute": "imputation.impute",
-    "pool": "imputation.pooling",
-    "Imputation": "imputation.result",
-    "read": "io.reading",
-    "read_samples": "io.sample_tables",
-    "read_zarr": "io.stores",
-    "write_zarr": "io.stores",
-    "annotate": "io.annotating",
-    "save": "io.saving",
-    "load": "io.saving",
-    "to_mofa": "io.mofa",
-    "report": "plotting.report",
+# Each name is imported at its first use, so that `linkedmf --help` waits for no library.
+_MODULES = {
+    "classic.ajive": "ajive",
+    "classic.bidifac": "bidifac",
+    "classic.bifactor": "bifactor",
+    "classic.disco_sca": "disco_sca",
+    "classic.gipca": "gipca",
+    "classic.jive": "jive",
+    "classic.low_rank": "low_rank",
+    "classic.slide": "slide",
+    "core.decomposition": "Decomposition",
+    "core.errors": "ConvergenceWarning DataWarning DeviceError InputError",
+    "core.linked": "LinkedMatrices",
+    "core.module": "Module",
+    "datasets.simulation": "Simulation simulate",
+    "evaluation.holdout": "Holdout holdout",
+    "evb.fit": "ev_bidifac",
+    "imputation.estimator": "LinkedImputer",
+    "imputation.impute": "impute",
+    "imputation.pooling": "pool",
+    "imputation.result": "Imputation",
+    "io.annotating": "annotate",
+    "io.mofa": "to_mofa",
+    "io.reading": "read",
+    "io.sample_tables": "read_samples",
+    "io.saving": "load save",
+    "io.stores": "read_zarr write_zarr",
+    "plotting.report": "report",
 }
-_PACKAGES = {"recommend": "recommend", "tl": "tools", "pl": "plotting"}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+_PACKAGES = {"datasets": "datasets", "recommend": "recommend", "tl": "tools", "pl": "plotting"}
 
 
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return import_module(f"{__name__}.{_PACKAGES[name]}")
-    if name in _ON_DEMAND:
-        return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -1,30 +1,36 @@
 """The `linkedmf` command."""
 
-from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 import linkedmf as lmf
 from linkedmf.cli import options as shared
-from linkedmf.cli.job import Outcome, perform, run
-from linkedmf.io.study import (
-    FIT_FILES,
-    HOLDOUT_FILES,
-    REPORT_FILES,
-    SAVED_FIT,
-    Study,
-    fit_tables,
-    imputed_files,
-)
 
 app = typer.Typer(
     help="Shared and specific structure in linked matrices, and their missing values.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"linkedmf {lmf.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -49,12 +55,7 @@ def fit(
     quiet: shared.Quiet = False,
 ) -> None:
     """Decompose the tables; write loadings, scores, means, noise, a summary and fit.h5."""
-
-    def work(study: Study, options: dict[str, Any]) -> Outcome:
-        found = shared.fit_by(method, study.data, options)
-        return Outcome([found], [*fit_tables(found), (SAVED_FIT, partial(lmf.save, found))])
-
-    run(context.params, lambda names: [*FIT_FILES, SAVED_FIT], work)
+    _run("fitting", context)
 
 
 @app.command()
@@ -84,15 +85,7 @@ def impute(
     quiet: shared.Quiet = False,
 ) -> None:
     """Fill the holes; write NAME.tsv, with NAME.sd.tsv and NAME.imputed.tsv."""
-
-    def work(study: Study, options: dict[str, Any]) -> Outcome:
-        found = lmf.ev_bidifac(study.data, **options)
-        filled = lmf.impute(
-            study.data, method=method, fit=found, censoring=censoring, device=device, seed=seed
-        )
-        return Outcome([found, filled], study.imputed_tables(filled))
-
-    run(context.params, lambda names: [f for name in names for f in imputed_files(name)], work)
+    _run("fitting", context)
 
 
 @app.command()
@@ -127,14 +120,7 @@ def holdout(
     quiet: shared.Quiet = False,
 ) -> None:
     """Hide some values and fill them; write the error and coverage by block and by feature."""
-
-    def work(study: Study, options: dict[str, Any]) -> Outcome:
-        options |= {"methods": method} if method else {}
-        found = lmf.holdout(study.data, share=share, repeats=repeats, **options)
-        results = (table.set_index("method") for table in (found.blocks, found.features))
-        return Outcome([found], zip(HOLDOUT_FILES, results, strict=True))
-
-    run(context.params, lambda names: HOLDOUT_FILES, work)
+    _run("fitting", context)
 
 
 @app.command()
@@ -175,14 +161,7 @@ def report(
     quiet: shared.Quiet = False,
 ) -> None:
     """Fit, and test the samples' covariates; write report.html, tables.xlsx and fit.h5."""
-    from linkedmf.cli.reporting import reported  # matplotlib is slow to import
-
-    run(
-        context.params,
-        lambda names: REPORT_FILES,
-        partial(reported, context.params),
-        covariates=True,
-    )
+    _run("reporting", context)
 
 
 @app.command()
@@ -220,6 +199,12 @@ def recommend(
     quiet: shared.Quiet = False,
 ) -> None:
     """Recommend new items to every user; write recommendations.tsv."""
-    from linkedmf.cli import recommending  # numba is slow to import
+    _run("recommending", context)
 
-    perform(context.params, partial(recommending.recommendations, context.params))
+
+def _run(module: str, context: typer.Context) -> None:
+    """Do a command's work. It is imported only now, so that help and usage errors come at once."""
+    from linkedmf.cli.job import perform
+
+    work = getattr(import_module(f"linkedmf.cli.{module}"), str(context.command.name))
+    perform(context.params, work)

@@ -20,7 +20,7 @@ class _Handler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         now = time.monotonic()
-        if now - self._last >= self._interval:
+        if now - self._last >= self._interval or record.levelno >= logging.WARNING:
             self._last = now
             self._show(Text(f"[{now - self._start:.0f} s] {record.getMessage()}"))
 

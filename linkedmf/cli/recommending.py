@@ -15,7 +15,7 @@ MODELS = {name.lower(): getattr(rec, name) for name in rec.__all__}
 RECOMMENDATIONS, METRICS = "recommendations.tsv", "metrics.tsv"
 
 
-def recommendations(given: Mapping[str, Any], claim: Claim) -> Outcome:
+def recommend(given: Mapping[str, Any], claim: Claim) -> Outcome:
     """Read the files, evaluate if asked, fit on all the data, and recommend to every user."""
     inputs = [given[name] for name in ("table", "user_features", "item_features")]
     claim([RECOMMENDATIONS, *([METRICS] if given["evaluate"] else [])], inputs)

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import linkedmf as lmf
-from linkedmf.cli.job import Outcome
-from linkedmf.cli.options import fit_by, source
+from linkedmf.cli.job import Claim, Outcome, on_study
+from linkedmf.cli.parsing import fit_by, source
 from linkedmf.core.errors import InputError
 from linkedmf.io.study import REPORT_FILES, Study, column
 from linkedmf.io.workbook import write_workbook
@@ -15,7 +15,14 @@ from linkedmf.plotting.report import page
 SHOWN_TESTS = 10_000  # in the workbook
 
 
-def reported(given: Mapping[str, Any], study: Study, options: dict[str, Any]) -> Outcome:
+def report(given: Mapping[str, Any], claim: Claim) -> Outcome:
+    """Report on the study in the files."""
+    return on_study(
+        given, claim, lambda names: REPORT_FILES, partial(_reported, given), covariates=True
+    )
+
+
+def _reported(given: Mapping[str, Any], study: Study, options: dict[str, Any]) -> Outcome:
     """Fit, test the columns of the table of samples, and make the page and the workbook."""
     covariates, tests = _covariates(given)
     fit = fit_by(given["method"], study.data, options)

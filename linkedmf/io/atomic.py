@@ -1,4 +1,4 @@
-"""Writing one file so that a failure leaves what was there."""
+"""Writing files so that a failure leaves what was there."""
 
 import os
 import tempfile
@@ -10,14 +10,36 @@ from linkedmf.core.errors import InputError
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a path to write to. What is written takes the place of `path` only if all goes well."""
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield a folder to write into. If all goes well, what it holds then moves into `folder`."""
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as name:
+        (new := Path(name, "new")).mkdir()
+        yield new
+        for path in filter(Path.is_file, new.rglob("*")):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        for path in list(new.iterdir()):
+            _move(path, folder / path.name, Path(name, f"old-{path.name}"))
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str], *, folder: bool = False) -> Iterator[Path]:
+    """Yield a path to write a file, or a `folder`, to. It replaces `path` only if all goes well."""
     target = Path(path).resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        problem = "it is a folder" if target.is_dir() else f"there is no folder {target.parent}"
-        raise InputError(f"Cannot write {path}: {problem}.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
-        yield (staged := Path(folder, target.name))
-        with staged.open("rb+") as file:
-            os.fsync(file.fileno())
-        staged.replace(target)
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {target.parent}.")
+    if target.is_dir() and not folder:
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    with staging(target.parent) as new:
+        yield new / target.name
+
+
+def _move(path: Path, target: Path, aside: Path) -> None:
+    """A folder cannot be replaced in one step, so the old one goes aside, and back on a failure."""
+    try:
+        if path.is_dir() and target.exists():
+            target.rename(aside)
+        path.replace(target)
+    finally:
+        if aside.exists() and not target.exists():
+            aside.rename(target)

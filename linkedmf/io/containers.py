@@ -24,7 +24,7 @@ def text_of(path: Path, sheet: str | None) -> str:
         return read_text(path)
     import openpyxl  # it is slow to import
 
-    with _reading(path, "a workbook"), path.open("rb") as file:
+    with reading(path, "a workbook"), path.open("rb") as file:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         if sheet is not None and sheet not in book.sheetnames:
             raise InputError(
@@ -42,7 +42,7 @@ def text_of(path: Path, sheet: str | None) -> str:
 
 def parquet(path: Path) -> pd.DataFrame:
     """Return a Parquet table, with any stored index as its first columns."""
-    with _reading(path, "Parquet"):
+    with reading(path, "Parquet"):
         table = pd.read_parquet(path)
     labelled = not isinstance(table.index, pd.RangeIndex) or table.index.name is not None
     return (
@@ -56,7 +56,7 @@ def scverse(path: Path) -> Any:
     """Return the AnnData or the MuData in a file."""
     single = path.suffix.lower() == ".h5ad"
     library = extra("anndata" if single else "mudata", "anndata")
-    with _reading(path, path.suffix[1:]), warnings.catch_warnings(action="ignore"):
+    with reading(path, path.suffix[1:]), warnings.catch_warnings(action="ignore"):
         return library.read_h5ad(path) if single else library.read_h5mu(path)
 
 
@@ -71,7 +71,8 @@ def _tsv(sheet: Any) -> str:
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn a library's complaint about a file into an error that names the file."""
     try:
         yield
     except (InputError, MemoryError):

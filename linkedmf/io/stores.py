@@ -1,7 +1,6 @@
 """Grids in zarr stores, which are written and read in chunks."""
 
 import os
-import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,9 @@ from linkedmf.core.errors import InputError
 from linkedmf.core.extras import extra
 from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.tables import from_disk
+from linkedmf.io.atomic import replacing
 from linkedmf.io.codec import Encoder, decoded
+from linkedmf.io.containers import reading
 from linkedmf.linalg.chunked import Chunked, as_slices
 from linkedmf.linalg.chunks import Chunk, dense
 
@@ -27,16 +28,12 @@ def write_zarr(data: Any, path: str | os.PathLike[str], *, overwrite: bool = Fal
     appears only once it is whole. `overwrite` allows it to replace one that this function wrote.
     """
     zarr, data, target = extra("zarr", "dask"), as_linked(data), Path(path).resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {target.parent}.")
     if target.exists() and not (overwrite and _opened(target).attrs.get("format") == FORMAT):
         raise InputError(f"{path} exists. overwrite=True replaces it, if write_zarr wrote it.")
     encoder = Encoder()
     attributes = {"format": FORMAT, "version": VERSION, "axes": encoder(data.axes)}
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
-        group = zarr.create_group(
-            staged := Path(folder, "new"), attributes=attributes | {"arrays": len(encoder.arrays)}
-        )
+    with replacing(path, folder=True) as staged:
+        group = zarr.create_group(staged, attributes=attributes | {"arrays": len(encoder.arrays)})
         for number, labels in enumerate(encoder.arrays):
             group.create_array(f"labels_{number}", data=labels)
         for i, j in np.ndindex(len(data.row_sets), len(data.col_sets)):
@@ -44,14 +41,16 @@ def write_zarr(data: Any, path: str | os.PathLike[str], *, overwrite: bool = Fal
                 _write_block(
                     group, f"block_{i}_{j}", data.chunked(i, j), int(data.shape[1] > data.shape[0])
                 )
-        if target.exists():
-            target.rename(Path(folder, "old"))
-        staged.rename(target)
 
 
 def read_zarr(path: str | os.PathLike[str]) -> Any:
     """Open a store without reading its values: a grid from `write_zarr`, or an AnnData's."""
     group = _opened(Path(path).resolve())
+    with reading(Path(path), "a zarr store"):
+        return _lazily(group, path)
+
+
+def _lazily(group: Any, path: object) -> Any:
     if group.attrs.get("encoding-type") == "anndata":
         anndata = extra("anndata", "anndata")
 

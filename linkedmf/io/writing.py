@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from linkedmf.core.errors import InputError, listing
+from linkedmf.io.atomic import staging
 
 # A table to write as TSV, or a function that writes a file.
 Content: TypeAlias = pd.DataFrame | Callable[[Path], object]
@@ -43,14 +44,12 @@ def check_destination(
 def write_files(folder: Path, files: Iterable[tuple[str, Content]]) -> None:
     """Write files under their names. None takes its place until all are written."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
+    with staging(folder) as new:
         for name, content in files:
             if isinstance(content, pd.DataFrame):
-                _write_tsv(Path(staging, name), content)
+                _write_tsv(new / name, content)
             else:
-                content(Path(staging, name))
-        for path in list(Path(staging).iterdir()):
-            path.replace(folder / path.name)
+                content(new / name)
 
 
 def _write_tsv(path: Path, table: pd.DataFrame) -> None:

@@ -4,6 +4,7 @@ Work is cut into pieces by its size alone, and each piece writes to its own part
 BLAS is held to one thread meanwhile, since its own way of cutting changes its rounding.
 """
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,10 @@ from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from numba.core import event
 from threadpoolctl import ThreadpoolController
+
+logger = logging.getLogger(__name__)
 
 Kernel: TypeAlias = Callable[..., Any]  # numba converts between the types of scalars
 Piece = TypeVar("Piece")
@@ -33,6 +37,23 @@ def compiled(kernel: Kernel) -> Kernel:
     # A call that is not inlined counts references to its arrays, which costs more than its work.
     options = {"nogil": True, "fastmath": FAST, "error_model": "numpy", "forceinline": True}
     return cast(Kernel, numba.njit(cache=True, **options)(kernel))
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Say, once, why a first call is slow. A kernel that is loaded from disk raises no event."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith("linkedmf."):
+            self.given = True
+            logger.warning("Compiling linkedmf's kernels: some seconds, once after installing.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 @contextmanager
