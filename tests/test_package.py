@@ -1,4 +1,5 @@
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -12,36 +13,56 @@ PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
 EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 
 
-def test_importing_loads_nothing_heavy():
-    listed = subprocess.run(
-        [sys.executable, "-c", "import sys, linkedmf; print(*sys.modules)"],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    loaded = set(listed.stdout.split())
-    assert "pandas" in loaded
-    assert not loaded & {
-        "anndata",
-        "charset_normalizer",
-        "cupy",
-        "h5py",
-        "matplotlib",
-        "pooch",
-        "numba",
-        "rich",
-        "scipy",
-        "sklearn",
-        "typer",
-    }
+HEAVY = {"anndata", "cupy", "h5py", "matplotlib", "numba", "pooch", "rich", "scipy", "sklearn"}
+FUNCTIONS = {
+    f"{prefix}{name}": own
+    for prefix, space in {
+        "": lmf,
+        "tl.": lmf.tl,
+        "pl.": lmf.pl,
+        "recommend.": lmf.recommend,
+    }.items()
+    for name in space.__all__
+    if inspect.isfunction(own := getattr(space, name))
+}
 
 
 @pytest.mark.parametrize(
-    "name", ["ev_bidifac", "holdout", "impute", "pool", "read", "read_samples"]
+    ("code", "absent"),
+    [
+        ("import linkedmf.cli.main", {*HEAVY, "numpy", "pandas"}),
+        ("import linkedmf as lmf; lmf.ev_bidifac(lmf.simulate().data)", {*HEAVY, "typer"}),
+    ],
 )
-def test_data_comes_first_and_options_are_keyword_only(name):
-    _, *options = inspect.signature(getattr(lmf, name)).parameters.values()
-    assert all(option.kind >= option.KEYWORD_ONLY for option in options)
+def test_only_what_is_needed_is_imported(code, absent):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert "linkedmf" in loaded
+    assert not loaded & absent
+
+
+TWO_PARTS = {"simulate", "recommend.alignment", "recommend.uniformity"}  # of their data
+
+
+@pytest.mark.parametrize("name", sorted(FUNCTIONS.keys() - TWO_PARTS))
+def test_options_are_keyword_only(name):
+    for option in inspect.signature(FUNCTIONS[name]).parameters.values():
+        assert option.default is option.empty or option.kind >= option.KEYWORD_ONLY
+
+
+def test_a_first_call_says_that_it_compiles_and_a_second_does_not(tmp_path):
+    code = (
+        "import linkedmf.recommend as rec, scipy.sparse as sparse;"
+        "rec.Popularity().fit(rec.interactions(sparse.eye_array(5))).recommend()"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    runs = [
+        subprocess.run(
+            [sys.executable, "-c", code], env=environment, capture_output=True, check=True
+        )
+        for _ in range(2)
+    ]
+    assert [own.stderr.count(b"Compiling") for own in runs] == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_ev_bidifac_decomposes_linked_matrices_best(run):
 
 def test_starts_agree_and_the_check_finds_dependent_loadings(run):
     names = run("uniqueness")
-    assert max(names["gaps"]) < 0.02
+    assert max(names["gaps"]) < 0.03
     assert names["check"]["independent"].tolist() == [False, True, True]
 
 

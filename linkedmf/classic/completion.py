@@ -67,7 +67,10 @@ def corner(a11: Floats, a12: Floats, a21: Floats) -> Floats:
         limit = THRESHOLD * np.sqrt(1 + len(a21) / len(a11))
         root = np.asarray(np.linalg.qr(z21, "r"))
         for rank in range(np.linalg.matrix_rank(z11), 0, -1):
-            slopes = np.linalg.solve(z11[:rank, :rank].T, root[:rank, :rank].T)
+            try:
+                slopes = np.linalg.solve(z11[:rank, :rank].T, root[:rank, :rank].T)
+            except np.linalg.LinAlgError:  # singular, so the slopes are infinite
+                continue
             # The longest column bounds the norm from below, and usually decides.
             if np.linalg.norm(slopes, axis=1).max() <= limit and np.linalg.norm(slopes, 2) <= limit:
                 return np.asarray(z21[:, :rank] @ np.linalg.solve(z11[:rank, :rank], z12[:rank]))

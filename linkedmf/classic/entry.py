@@ -38,7 +38,7 @@ def decomposed(
     families = [Family("gaussian") if own.name == "binary" else own for own in preparation.families]
     preparation = replace(preparation, families=families)
     fit = work(preparation.inward(data := preparation.chosen(data)))
-    for note in fit.notes:
+    for note in (*preparation.cautions, *fit.notes):
         warnings.warn(note, DataWarning, stacklevel=3)
     notes, settings = (*preparation.notes, *fit.notes), fit.settings | dict(settings)
     return checked(

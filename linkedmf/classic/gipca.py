@@ -1,6 +1,7 @@
 """GIPCA: generalised integrative principal component analysis."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from linkedmf.classic.exponential import Observed, State, improved
 from linkedmf.classic.regressions import joint_and_individual, places
 from linkedmf.classic.spectra import outside, right_axes
 from linkedmf.core.decomposition import Convergence, Decomposition
-from linkedmf.core.errors import InputError, check_count
+from linkedmf.core.errors import DataWarning, InputError, check_count
 from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.logistic import curvatures
 from linkedmf.core.memory import check_dense
@@ -62,6 +63,8 @@ def gipca(
     linked_side(data := as_linked(data), "GIPCA", horizontal=False)
     preparation = Preparation.of(data, family, variable)
     notes = [note.replace("log2(1 + count / size factor)", "Poisson") for note in preparation.notes]
+    for note in preparation.cautions:
+        warnings.warn(note, DataWarning, stacklevel=2)
     families = [
         replace(f, offset=0.0, trend=None) if f.name == "counts" else f
         for f in preparation.families

@@ -56,7 +56,7 @@ def jive(
     Examples
     --------
     >>> import linkedmf as lmf
-    >>> study = lmf.simulate([200, 200], 80, rank=1, strength=4)
+    >>> study = lmf.simulate([200, 200], 80, rank=1, strength=4, seed=1)
     >>> [module.rank for module in lmf.jive(study.data).modules]
     [1, 1, 1]
     """
@@ -138,7 +138,7 @@ def _exceeding(actual: Floats, permuted: Iterable[Floats]) -> int:
     """Count the leading values that each pass the 95% limit for one more permutation."""
     null = np.sqrt(list(permuted))
     reach = stdtrit(len(null) - 1, LEVEL) * np.sqrt(1 + 1 / len(null))
-    limits = null.mean(axis=0) + reach * null.std(axis=0, ddof=1) + 1e-3 * np.sqrt(actual[0])
+    limits = null.mean(axis=0) + reach * null.std(axis=0, ddof=1) + 1e-3 * np.sqrt(actual[:1])
     return int(np.logical_and.accumulate(np.sqrt(actual) > limits).sum())
 
 

@@ -12,6 +12,7 @@ from linkedmf.core.errors import InputError, check_choice
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.memory import check_dense
 from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.core.seeds import generator
 from linkedmf.evb.fit import decompose
 from linkedmf.evb.means import Center
 from linkedmf.linalg.arrays import Floats
@@ -78,7 +79,7 @@ def low_rank(
         )
         fit = decompose(grid, supports, settings, np, seed)
         if shrinkage == "hard":
-            fit = _hard(fit, supports, rank, np.random.default_rng(seed))
+            fit = _hard(fit, supports, rank, generator(seed))
         return fit.with_parts(method=f"{NAMES[shrinkage]}-{'JOINT' if joint else 'SEP'}")
 
     return decomposed(

@@ -15,6 +15,7 @@ from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.memory import check_dense
 from linkedmf.core.model import Model
 from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.core.seeds import generator
 from linkedmf.evb.fit import decompose
 from linkedmf.evb.means import average
 from linkedmf.linalg.arrays import Bools, Floats, spans
@@ -36,7 +37,7 @@ def one_way(
     """Fit blocks that share their samples, or their features. Each is scaled to the norm 1."""
 
     def work(grid: LinkedMatrices) -> Decomposition:
-        side, rng = linked_side(grid, name), np.random.default_rng(settings["seed"])
+        side, rng = linked_side(grid, name), generator(settings["seed"])
         check_dense(grid.shape, 8 * COPIES)
         blocks, means = _centered(grid, settings["center"], side)
         norms = [np.linalg.norm(np.nan_to_num(own)) or 1.0 for own in blocks]

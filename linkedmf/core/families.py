@@ -25,6 +25,8 @@ EMPTY_LIBRARY = 20  # counts were expected, and none came
 LOGGED_ZEROS, LARGEST_LOG = 0.3, 20
 LEAST_SKEW = 0.05  # of counts
 LOG_GAIN = 0.15  # in log-likelihood for each value, that marks values as unlogged
+TAME_SHARE = 0.999  # of the values count there, so that a few wild ones cannot decide
+HIGHEST_LOG = 400  # past any input, and still finite when squared
 ZERO_QUANTILE = 0.05  # of the positive intensities, which is added to all if some are zero
 # Size factors are medians of ratios if so many features, and this share of them, are never zero.
 STEADY_FEATURES, STEADY_SHARE = 10, 0.1
@@ -44,6 +46,8 @@ class Family:
         median of its ratios to that, or else the ratio of the totals.
     trend
         For counts, what depth still does to the logs of the features that are modelled.
+    limits
+        For Gaussian values, each feature's (low, high), outside which a value is taken as a hole.
     """
 
     name: Name
@@ -51,6 +55,7 @@ class Family:
     reference: Floats | None = None
     by_ratio: bool = False
     trend: DepthTrend | None = None
+    limits: Floats | None = None
 
     @classmethod
     def of(cls, name: Name, values: Floats) -> "Family":
@@ -85,12 +90,18 @@ class Family:
         """Whether the model sees logs of the values."""
         return self.name in ("counts", "intensity")
 
+    @property
+    def plain(self) -> bool:
+        """Whether the model sees the values as they are."""
+        return not self.logged and self.limits is None
+
     def part(self, rows: Ints) -> "Family":
         """Return the scale of some of the features that are modelled. It finds no size factors."""
         trend = self.trend and replace(
             self.trend, means=self.trend.means[rows], bins=self.trend.bins[rows]
         )
-        return replace(self, reference=None, trend=trend)
+        limits = None if self.limits is None else self.limits[:, rows]
+        return replace(self, reference=None, trend=trend, limits=limits)
 
     def sizes(self, values: Chunk) -> Floats:
         """Return each sample's size factor, from its own values alone.
@@ -113,6 +124,9 @@ class Family:
 
     def inward(self, values: Chunk, sizes: Floats | float = 1.0) -> Chunk:
         """Return values on the model's scale. Sparse ones stay so."""
+        if self.limits is not None:
+            low, high = self.limits[:, :, None]
+            return np.where(((values := dense(values)) < low) | (values > high), np.nan, values)
         if not self.logged:
             return values
         sizes = np.atleast_1d(sizes)
@@ -127,7 +141,9 @@ class Family:
     def outward(self, values: Floats, sizes: Floats | float = 1.0) -> Floats:
         """Undo `inward`. The result is never negative."""
         values = self.trend.restored(values, np.atleast_1d(sizes)) if self.trend else values
-        return np.maximum(np.exp2(values) - self.offset, 0) * sizes if self.logged else values
+        if not self.logged:
+            return values
+        return np.maximum(np.exp2(np.minimum(values, HIGHEST_LOG)) - self.offset, 0) * sizes
 
     def expected(self, linear: Floats, sizes: Floats) -> Floats:
         """Return a fit's means plus signal on the input's scale."""
@@ -195,6 +211,7 @@ def _log_gain(values: Floats) -> float:
 
     Only the higher half of the features counts, since low ones crowd against zero on any scale.
     """
+    values = np.where(values > np.nanquantile(values, TAME_SHARE, method="lower"), np.nan, values)
     values = values[np.sum(values > 0, axis=1) > 1]
     if not len(values):
         return 0.0

@@ -25,6 +25,7 @@ from linkedmf.linalg.chunks import SparseValues
 Block: TypeAlias = NDArray[Any] | SparseValues | Chunked | SparseBlock | None
 
 # A grid that is computed from another is held in memory up to so many cells.
+MOST_SETS = 1000  # on each side
 MOST_HELD = 2**24
 
 
@@ -257,6 +258,13 @@ class LinkedMatrices(Displayed):
         cols = (
             Axis(COLS, tuple(samples), tuple(samples.values())) if samples else _axis(tables, COLS)
         )
+        for axis in (rows, cols):
+            if len(axis.names) > MOST_SETS:
+                raise InputError(
+                    f"The grid has {len(axis.names):,} {KINDS[axis.side]}s, and the limit is "
+                    f"{MOST_SETS:,}. Sets are platforms or cohorts: group by a column with fewer "
+                    "values."
+                )
         blocks: list[list[Block]] = [[None] * len(cols.names) for _ in rows.names]
         features_seen = [np.zeros((len(cols.names), size), bool) for size in rows.sizes]
         samples_seen = [np.zeros((len(rows.names), size), bool) for size in cols.sizes]

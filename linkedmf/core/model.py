@@ -74,7 +74,7 @@ class Model:
         row_set = np.repeat(np.arange(len(self.means)), [each.shape[1] for each in self.means])
         loadings = [self.modules[support][0] for support in supports]
         penalties = [
-            self.penalties.get(support, Penalty(np.full(len(left), 1e-9)))
+            self.penalties.get(support, Penalty(1e-9 + 1e-12 * np.vecdot(left, left)))
             for support, left in zip(supports, loadings, strict=True)
         ]
         means, sd = self._in_cohort(self.score_means, cohort), self.levels(cohort)[1]

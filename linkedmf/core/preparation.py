@@ -10,13 +10,14 @@ import pandas as pd
 
 from linkedmf.core.axis import Axis
 from linkedmf.core.depth import DepthTrend
-from linkedmf.core.errors import InputError, check_choice, check_count, counted, quote
+from linkedmf.core.errors import InputError, check_choice, check_count, counted, listing, quote
 from linkedmf.core.families import NAMES, NEEDS, Family, guess, unfit
 from linkedmf.core.linked import Block, LinkedMatrices
 from linkedmf.core.memory import check_dense
 from linkedmf.core.operators import is_large
 from linkedmf.core.presence import COLS, ROWS
 from linkedmf.core.samples import Samples
+from linkedmf.core.wild import tame_limits
 from linkedmf.linalg.arrays import Floats, Ints, to_host
 from linkedmf.linalg.chunked import Chunked
 from linkedmf.linalg.chunks import Chunk, SparseValues, stored
@@ -87,6 +88,8 @@ class Preparation:
                 sizes = found.sizes[i, at]
                 logs = families[i].inward(values if kept[i] is None else values[kept[i]], sizes)
                 families[i] = replace(families[i], trend=DepthTrend.of(logs, sizes))
+            if name == "gaussian" and given == "auto":
+                families[i] = Family(name, limits=_limits(data, i, kept[i]))
         return replace(found, families=families, kept=kept)
 
     @property
@@ -111,7 +114,22 @@ class Preparation:
                     f"Row set {quote(name)} keeps its {len(kept):,} most variable features, of "
                     f"{size:,}."
                 )
-        return notes
+        return notes + self.cautions
+
+    @property
+    def cautions(self) -> list[str]:
+        """The notes that are worth a warning."""
+        cautions = []
+        for name, labels, family, kept in zip(
+            self.rows.names, self.rows.labels, self.families, self.kept, strict=True
+        ):
+            if family.limits is not None:
+                wild = (labels if kept is None else labels[kept])[np.isfinite(family.limits[0])]
+                cautions.append(
+                    f"In row set {quote(name)}, {listing(wild)} have a value far outside their "
+                    "others, which is left out as an error. Pass family='gaussian' to keep it."
+                )
+        return cautions
 
     def chosen(self, data: LinkedMatrices) -> LinkedMatrices:
         """Return the kept features of the grid that was given."""
@@ -121,15 +139,17 @@ class Preparation:
 
     def inward(self, data: LinkedMatrices) -> LinkedMatrices:
         """Return the kept features of the grid's own samples, on the model's scale."""
-        if not any(family.logged for family in self.families):
+        if all(family.plain for family in self.families):
             return data
 
         def block(i: int, j: int) -> Block:
-            if (given := data.blocks[i][j]) is None or not self.families[i].logged:
+            if (given := data.blocks[i][j]) is None or self.families[i].plain:
                 return given
             logs = _logs(self.families[i], data, i, j, self.sizes[i])
             if logs.dask:
                 return logs
+            if not self.families[i].logged:
+                return logs.dense()
             if logs.sparse and self.families[i].offset:
                 whole: SparseValues = logs.whole()
                 return whole
@@ -214,6 +234,14 @@ def _guessed(data: LinkedMatrices, i: int) -> Any:
     at = sampled(data, i)
     step = 1 + height * len(at) // (2 * SAMPLED_CELLS[0] + 1)
     return guess(_row_set(data, i, np.arange(0, height, step), at))
+
+
+def _limits(data: LinkedMatrices, i: int, kept: Ints | None) -> Floats | None:
+    """Look for wild values, in a row set that is dense and in memory."""
+    blocks = [own for own in data.blocks[i] if isinstance(own, np.ndarray)]
+    if len(blocks) < sum(own is not None for own in data.blocks[i]):
+        return None
+    return tame_limits(blocks if kept is None else [own[kept] for own in blocks])
 
 
 def _check(

@@ -15,6 +15,7 @@ from linkedmf.classic.completion import knn, structure_mc
 from linkedmf.classic.methods import DECOMPOSITIONS, taken
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import DataWarning, InputError, check_count, check_range, listing
+from linkedmf.core.families import Family
 from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.memory import check_memory
 from linkedmf.core.preparation import Preparation
@@ -135,7 +136,9 @@ def holdout(
     way_out = "Keep fewer features with variable=, or fewer samples with data.select."
     check_memory(1.5 * BYTES_PER_CELL * data.shape[0] * data.shape[1], "A hold-out", way_out)
     options["family"] = {name: own.name for name, own in zip(data.row_sets, families, strict=True)}
-    plain = [replace(own, trend=None) for own in families]
+    wild = [Family("gaussian", limits=own.limits) for own in families]
+    data = replace(preparation, families=wild).inward(data)  # no method could predict those
+    plain = [replace(own, trend=None, limits=None) for own in families]
     # Errors are on the log scale where the model is, but with no size factors: those would leak.
     logs = replace(preparation, families=plain, sizes=np.ones_like(preparation.sizes)).inward
     truth, logged_truth = data.to_numpy(), logs(data).to_numpy()
@@ -252,7 +255,7 @@ def _by_block(table: pd.DataFrame, data: LinkedMatrices) -> pd.DataFrame:
     means = groups[["squared", "baseline", "coverage", "width"]].mean()
     found = means.assign(
         cells=groups.size(),
-        error=means["squared"] / means["baseline"],
+        error=_share(means["squared"], means["baseline"]),
         rmse=means["squared"] ** 0.5,
     ).reset_index()
     found["col_set"] = data.axes[COLS].name_index[found["col_set"]]
@@ -269,7 +272,7 @@ def _by_feature(table: pd.DataFrame, data: LinkedMatrices) -> pd.DataFrame:
     found = pd.DataFrame(
         {
             "cells": count,
-            "error": groups["squared"].sum() / groups["baseline"].sum(),
+            "error": _share(groups["squared"].sum(), groups["baseline"].sum()),
             "predictable": (gain.mean() > EVIDENCE * gain.sem())
             .astype("boolean")
             .where(count >= FEWEST_CELLS),
@@ -277,6 +280,11 @@ def _by_feature(table: pd.DataFrame, data: LinkedMatrices) -> pd.DataFrame:
     ).reset_index()
     found["feature"] = data.axes[ROWS].index.get_level_values("feature")[found["row"]]
     return _named(found, data, ["feature", "cells", "error", "predictable"])
+
+
+def _share(squared: pd.Series, baseline: pd.Series) -> pd.Series:
+    """Where the mean is exact, as for a constant feature, there is no share."""
+    return squared / baseline.where(baseline > 0)
 
 
 def _named(table: pd.DataFrame, data: LinkedMatrices, columns: list[str]) -> pd.DataFrame:

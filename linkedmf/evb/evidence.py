@@ -1,6 +1,8 @@
 """The grid as the search sees it, and the components that its residual still holds."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -52,15 +54,14 @@ class Evidence:
         """Multiply a block, `less` a signal, by vectors on the other side than `side`."""
         block, share = self.grid.row_sets[at[ROWS]].blocks[at[COLS]], self.shares[at]
         assert block is not None
-        product = to_host(block.times(self.grid.xp.asarray(thin), transpose=side == ROWS))
+        found = to_host(block.times(self.grid.xp.asarray(thin), transpose=side == ROWS))
         own, other = self.spans[side][at[side]], self.spans[1 - side][at[1 - side]]
         for weight, factors in ((1 - share, self._fill), (share, less)):
             if weight and factors:
-                product = (
-                    product
-                    - weight * (thin @ factors[1 - side][:, other].T) @ factors[side][:, own]
+                found = (
+                    found - weight * (thin @ factors[1 - side][:, other].T) @ factors[side][:, own]
                 )
-        return product
+        return found
 
 
 class Leftovers:
@@ -75,6 +76,10 @@ class Leftovers:
             evidence,
             observable([Support(a, b) for a in rows for b in cols], presence),
         )
+        self._inside: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for k, support in enumerate(self._supports):
+            for at in product(support.rows, support.cols):
+                self._inside[at].append(k)
         self._rights = [
             self._split(rng.standard_normal((WIDTH, self._size(s, COLS))), s, COLS)
             for s in self._supports
@@ -109,9 +114,7 @@ class Leftovers:
         sizes = self._evidence.grid.presence.sizes[side]
         sums = [{at: np.zeros((WIDTH, sizes[at])) for at in s[side]} for s in self._supports]
         for at in self._evidence.blocks:
-            inside = [
-                k for k, s in enumerate(self._supports) if at[ROWS] in s.rows and at[COLS] in s.cols
-            ]
+            inside = self._inside[at]
             thin = np.vstack([others[k][at[1 - side]] for k in inside])
             for k, own in zip(
                 inside,

@@ -119,7 +119,7 @@ def ev_bidifac(
 
     working = preparation.inward(data)
     fit = fit_logits(working, binary, fit_grid) if binary else fit_grid(working, False)
-    for note in fit.notes:
+    for note in (*preparation.cautions, *fit.notes):
         warnings.warn(note, DataWarning, stacklevel=2)
     if not fit.converged:
         warnings.warn(

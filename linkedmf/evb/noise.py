@@ -23,6 +23,11 @@ NoiseKind: TypeAlias = Literal["feature", "block"]
 # Noise is at least this share of the variance. The cycles square the data, so that in exactly
 # low-rank data anything less would be their own rounding error.
 LEAST_NOISE = 1e-10
+# In a nearly exact grid, modules would take up each other's errors as structure. So they are sorted
+# out with the noise held up at this share of the variance, which then falls by steps.
+FIRST_HOLD, HOLD_STEP, LAST_HOLD = 1e-2, 0.1, 1e-9
+# One mean for all column sets trades against their modules, and is found less exactly.
+LAST_GLOBAL_HOLD = 1e-6
 # A fit that uses nearly all degrees of freedom leaves no evidence of the noise, which would then
 # collapse. Up to this share of them is made up at the present noise level.
 LEAST_DOF = 0.2
@@ -59,7 +64,18 @@ class NoiseModel:
         self._whole = whole = bool(np.all(self._density[cells > 0] == 1))
         explicit = all(b.explicit for row_set in grid.row_sets for b in row_set.blocks if b)
         self.fixed = kind == "block" and whole and explicit and grid.center != "global"
-        self.first = self._floored(self._from_spectra(dof) if self.fixed else variances)
+        self._hold, self._estimates = (
+            FIRST_HOLD,
+            self._from_spectra(dof) if self.fixed else variances,
+        )
+        self.first = self._floored()
+
+    def let_down(self) -> list[Floats] | None:
+        """Return the noise one step lower, or None if it is not being held up."""
+        last = LAST_GLOBAL_HOLD if self._grid.center == "global" else LAST_HOLD
+        held = self._hold > 2 * last and self._lifts().max() > 1
+        self._hold = self._hold * HOLD_STEP if held else last
+        return self._floored() if held else None
 
     def from_residuals(
         self, squares: Sequence[Floats], signal: Signal, weights: Floats
@@ -83,7 +99,8 @@ class NoiseModel:
             np.maximum(LEAST_DOF * r.dof - n, 0) for r, n in zip(grid.row_sets, dof, strict=True)
         ]
         squares = [s + n * r.sd**2 for s, n, r in zip(squares, padding, grid.row_sets, strict=True)]
-        return self._floored(self._variances(squares, list(map(np.add, dof, padding))))
+        self._estimates = self._variances(squares, list(map(np.add, dof, padding)))
+        return self._floored()
 
     def distance(self, noise_sd: Sequence[Floats]) -> float:
         """Return the largest root mean square, over a row set, of the change in log sd."""
@@ -112,8 +129,15 @@ class NoiseModel:
             )
         return spread_levels(blocks, features)
 
-    def _floored(self, variances: Sequence[Floats]) -> list[Floats]:
-        return [np.sqrt(np.maximum(*pair)) for pair in zip(variances, self._floors, strict=True)]
+    def _lifts(self) -> Floats:
+        """Return the factor that holds each block up."""
+        pairs = zip(self._estimates, self._floors, strict=True)
+        shares = LEAST_NOISE * np.array([np.median(own / least, axis=1) for own, least in pairs])
+        return np.asarray(self._hold / np.clip(shares, np.finfo(float).eps ** 2, self._hold))
+
+    def _floored(self) -> list[Floats]:
+        parts = zip(self._estimates, self._lifts(), self._floors, strict=True)
+        return [np.sqrt(np.maximum(own * lift[:, None], least)) for own, lift, least in parts]
 
     def _from_spectra(self, dof: Sequence[Floats]) -> list[Floats]:
         grid = self._grid

@@ -45,6 +45,7 @@ ROUGH = Stage("Grouping", soft=False, change=0.05, fill=0.05, noise=0.01, most_c
 FINAL = replace(ROUGH, name="Refining", change=0.01, fill=0.02, most_cycles=2000)
 WHOLE = replace(ROUGH, name="Searching", change=0.2, fill=0.2, noise=0.02, most_cycles=40)
 FOUND = replace(WHOLE, change=0.1, fill=0.1, noise=0.01, most_cycles=24)
+LOWER = replace(ROUGH, name="Lowering the noise", most_cycles=100)
 SHORT = replace(ROUGH, most_cycles=8)
 # The published model is compared with other programs module by module, so it runs further.
 POLISH = replace(FINAL, change=0.001, most_cycles=20)
@@ -81,21 +82,26 @@ def solve(
     """
     estimates = NoiseModel(grid, noise)
     grid.set_noise(estimates.first)
-    published = estimates.published
-    solver = (
-        _searched(grid, estimates, seed)
-        if supports is None
-        else _started(grid, supports, estimates, seed)
-    )
+    published, rng = estimates.published, np.random.default_rng(seed)
+    if supports is None:
+        everything = Support.of(*(range(len(side)) for side in grid.presence.sizes))
+        solver = _started(grid, [everything], estimates, seed, WHOLE, WHOLE_WIDTH)
+    else:
+        solver = _started(grid, supports, estimates, seed, START, FIRST_WIDTH)
+    mixed = True
+    while solver is not None:
+        if supports is None and not (
+            solver := _searched(grid, solver, estimates, seed, rng, mixed)
+        ):
+            break
+        if not published:
+            _group(solver, 0 if rough else JOINS)
+        if (lower := estimates.let_down()) is None:
+            break
+        solver.descend(lower)
+        mixed = False
     if solver is None:
         return grid.model({}, {}), Convergence(converged=True, cycles=0, change=0.0)
-    for done in range(0 if published else JOINS + 1 - rough * JOINS):
-        solver.settle(ROUGH)
-        if not solver.regroup(join=done < JOINS):
-            break
-    if not published and solver.extend():
-        solver.settle(ROUGH)
-        solver.regroup(join=False)
     converged = solver.settle(SHORT if rough else FINAL)
     if published and not grid.has_holes:
         solver.settle(POLISH)
@@ -117,29 +123,45 @@ def solve_convex(
 
 
 def _started(
-    grid: WorkingGrid, supports: Sequence[Support], noise: NoiseModel, seed: int
+    grid: WorkingGrid,
+    supports: Sequence[Support],
+    noise: NoiseModel,
+    seed: int,
+    stage: Stage,
+    width: int,
 ) -> "_Solver | None":
-    """Return a solver after the convex start, unless there is nothing to fit."""
+    """Return a solver after its first stage, unless there is nothing to fit."""
     if not (supports := observable(supports, grid.presence)):
         return None
-    solver = _Solver(grid, supports, noise, seed)
-    solver.settle(START)
+    solver = _Solver(grid, supports, noise, seed, width)
+    solver.settle(stage)
     return solver
 
 
-def _searched(grid: WorkingGrid, noise: NoiseModel, seed: int) -> "_Solver | None":
+def _group(solver: "_Solver", rounds: int) -> None:
+    """Move components to the modules that they belong to."""
+    for done in range(rounds + 1):
+        solver.settle(ROUGH)
+        if not solver.regroup(join=done < JOINS):
+            break
+    if solver.extend():
+        solver.settle(ROUGH)
+        solver.regroup(join=False)
+
+
+def _searched(
+    grid: WorkingGrid,
+    solver: "_Solver",
+    noise: NoiseModel,
+    seed: int,
+    rng: np.random.Generator,
+    mixed: bool,
+) -> "_Solver | None":
     """Return a solver on the modules that a search finds, if it finds any.
 
-    One module on everything gives the first noise and fill. The modules that are found give better
-    ones, so the search is repeated until it agrees with them.
+    At first one module on everything, in which all are `mixed`, gives the noise and the fill. The
+    modules that are found give better ones, so the search is repeated until it agrees with them.
     """
-    sizes, rng = grid.presence.sizes, np.random.default_rng(seed)
-    if not (
-        whole := observable([Support.of(*(range(len(side)) for side in sizes))], grid.presence)
-    ):
-        return None
-    solver = _Solver(grid, whole, noise, seed, WHOLE_WIDTH)
-    solver.settle(WHOLE)
     for done in range(MOST_SEARCHES):
         before = solver.modules()
         unions = (Support.of(a.rows + b.rows, a.cols + b.cols) for a, b in combinations(before, 2))
@@ -147,7 +169,7 @@ def _searched(grid: WorkingGrid, noise: NoiseModel, seed: int) -> "_Solver | Non
         joined = regroup(before, grid.presence, offered, join=True)
         if done and not (grid.has_holes or solver.noise_updates or joined.keys() != before.keys()):
             break  # the last search saw all that this one would
-        if not (found := search(grid, joined, rng, mixed=not done)):
+        if not (found := search(grid, joined, rng, mixed=mixed and not done)):
             return None
         if done and found.keys() == before.keys():
             break
@@ -188,6 +210,20 @@ class _Solver:
             streak = streak + 1 if STEADY[0] * last_fill < fill < STEADY[1] * last_fill else 0
             drift, last_fill = max(fill, noise), fill
         return False
+
+    def _set_noise(self, noise_sd: Sequence[Floats]) -> None:
+        """Standardise the grid by other noise levels."""
+        self.iteration.rescale(self._grid.set_noise(noise_sd))
+        self.noise_updates += 1
+        self._noise_confirmed = None
+
+    def descend(self, noise_sd: Sequence[Floats]) -> None:
+        """Go on under a lower noise. Components that it uncovers need the convex start too."""
+        rank, self.noise_updates = self.iteration.ranks.sum(), 0
+        self._set_noise(noise_sd)
+        self.settle(LOWER)
+        if self.iteration.ranks.sum() > rank:
+            self.settle(START)
 
     def modules(self) -> dict[Support, Factors]:
         """Return the modules as they stand."""
@@ -276,9 +312,7 @@ class _Solver:
         noise_sd = [
             np.maximum(sd, slowest * r.sd) for sd, r in zip(noise_sd, grid.row_sets, strict=True)
         ]
-        state.rescale(grid.set_noise(noise_sd))
-        self.noise_updates += 1
-        self._noise_confirmed = None
+        self._set_noise(noise_sd)
         return fill, distance
 
     def _noise_is_due(self, stage: Stage) -> bool:

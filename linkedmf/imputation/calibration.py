@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,8 @@ POOLING = 0.5
 HEAVIEST = 9.0
 # A stack that gains less than this share on the mean is noise, and the mean is used.
 LEAST_GAIN = 0.002
+# On the weights, as a share of the truth's squares; less where the model is nearly exact.
+RIDGE = 1e-4
 COLUMNS = ["kind", "row_set", "cells", "error", "error_of_model"]
 
 
@@ -97,7 +100,7 @@ def _masks(fit: Decomposition, truth: Floats, seed: int) -> Iterator[tuple[Bools
     repeats = min(max(round(WANTED_CELLS / truth.size), 1), MOST_REPEATS)
     for _ in range(repeats):
         yield hider.cells(kinds, HIDDEN_ENTRIES, HIDDEN_LINES, like_holes=True), kinds
-    for i, j in hider.blocks(fit.data)[:repeats] if present[Kind.BLOCK] else []:
+    for i, j in islice(hider.blocks(fit.data), repeats if present[Kind.BLOCK] else 0):
         hidden = np.zeros(truth.shape, bool)
         hidden[axes[ROWS].spans[i], axes[COLS].spans[j]] = True
         yield hidden & ~np.isnan(truth), {Kind.BLOCK}
@@ -161,7 +164,9 @@ def _learn(
 
 def _weights(moments: Floats) -> Floats:
     """Return the non-negative least-squares weights, from the moments of predictors and truth."""
-    values, vectors = np.linalg.eigh(moments + 1e-4 * moments[-1, -1] * np.eye(len(moments)))
+    of_model = max(_error(moments, np.eye(len(moments) - 1)[0]), 0)
+    ridge = RIDGE * min(moments[-1, -1], of_model / RIDGE**0.5)
+    values, vectors = np.linalg.eigh(moments + ridge * np.eye(len(moments)))
     root = (vectors * np.sqrt(np.maximum(values, 0))).T
     weights: Floats = nnls(root[:, :-1], root[:, -1], maxiter=100 * len(moments))[0]
     gains = _error(moments, weights) < (1 - LEAST_GAIN) * moments[-1, -1]

@@ -1,6 +1,6 @@
 """The kinds of hole, and hiding observed values in the same ways."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
 from itertools import product
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from linkedmf.core.axis import Axis
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS, Position, connected_groups
+from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Bools, Floats
 
 # An entry is hidden with at most this chance, so that its feature keeps most of its values.
@@ -44,7 +45,7 @@ class Hider:
     """Draws cells to hide. The draws follow the data through any shuffle or change of units."""
 
     def __init__(self, values: Floats, axes: Sequence[Axis], seed: int) -> None:
-        self._axes, self._rng = axes, np.random.default_rng(seed)
+        self._axes, self._rng = axes, generator(seed)
         self._observed = ~np.isnan(values)
         marks = [np.zeros(size) for size in values.shape]
         for rows in axes[ROWS].spans:
@@ -72,8 +73,8 @@ class Hider:
             hidden |= draws < (self._chances(entries) if like_holes else entries)
         return hidden & self._observed
 
-    def blocks(self, data: LinkedMatrices) -> list[Position]:
-        """List the blocks that could be hidden and leave the grid linked, the best stand-in first.
+    def blocks(self, data: LinkedMatrices) -> Iterator[Position]:
+        """Yield the blocks that could go and leave the grid linked, the best stand-in first.
 
         That is one in a row set that lacks a block, and small, so that much is left to learn from.
         """
@@ -83,16 +84,21 @@ class Hider:
             for at in np.ndindex(len(rows.names), len(cols.names))
             if data.blocks[at[0]][at[1]] is not None
         ]
-        found = []
-        for i, j in given:
+
+        def preference(at: Position) -> tuple[int, ...]:
+            i, j = at
+            tie = self.ranks[ROWS][rows.spans[i]].min(), self.ranks[COLS][cols.spans[j]].min()
+            return all(block is not None for block in data.blocks[i]), cols.sizes[j], *tie
+
+        for i, j in sorted(given, key=preference):
             rest = [at for at in given if at != (i, j)]
-            linked = connected_groups(rest, lambda a, b: a[ROWS] == b[ROWS] or a[COLS] == b[COLS])
             whole = any(at[ROWS] == i for at in rest) and any(at[COLS] == j for at in rest)
-            if whole and len(linked) == 1 and cols.sizes[j] >= FEWEST_SAMPLES:
-                complete = all(block is not None for block in data.blocks[i])
-                tie = self.ranks[ROWS][rows.spans[i]].min(), self.ranks[COLS][cols.spans[j]].min()
-                found.append(((complete, cols.sizes[j], *tie), (i, j)))
-        return [at for _, at in sorted(found)]
+            if whole and cols.sizes[j] >= FEWEST_SAMPLES:
+                linked = connected_groups(
+                    rest, lambda a, b: a[ROWS] == b[ROWS] or a[COLS] == b[COLS]
+                )
+                if len(linked) == 1:
+                    yield i, j
 
     def _lines(self, hidden: Bools, observed: Bools, side: int, share: float) -> None:
         """Hide columns of blocks: each from one block only, and only if another block has it."""

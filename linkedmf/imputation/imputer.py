@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 # A feature that never varied, over so many values in a cohort, keeps this share of its sd there.
 CONSTANT_VALUES, CONSTANT_SD = 10, 1e-6
+# A hold-out of a tiny grid can teach any error. None is taken past so many of the feature's sd.
+WIDEST = 10
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,7 @@ class Imputer:
         found, explained = predictions(self._predictors, query, cells, stack=self.stack)
         linked = self.reference.feature_seen[cells.rows] & query.sample_seen[cells.columns]
         sd = lesson.errors.sd(spread.clues(query, cells, found[0], explained), cells.row_set)
+        sd = np.minimum(sd, WIDEST * np.sqrt(spread.total[cells.rows] + spread.gap[cells.rows]))
         variance = np.maximum(sd**2, spread.least_variance(self.fit.model, query, cells))
         variance = np.where(linked, variance, spread.total[cells.rows]) + unmet
         return linked * (lesson.weights[cells.row_set] @ found), scale * np.sqrt(variance)

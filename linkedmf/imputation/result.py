@@ -14,6 +14,7 @@ from linkedmf.core.errors import check_count, check_range, counted, quote
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import ROWS
 from linkedmf.core.samples import Samples
+from linkedmf.core.seeds import generator
 from linkedmf.imputation.draws import Errors
 from linkedmf.imputation.error_model import normal_reach
 from linkedmf.imputation.holes import Kind
@@ -127,7 +128,7 @@ class Imputation(Displayed):
         """
         check_count("count", count, 1)
         check_count("seed", seed)
-        filled, rng = self._filled, np.random.default_rng(seed)
+        filled, rng = self._filled, generator(seed)
         return [
             self._grid(
                 filled.values + filled.sd * self._errors.draw(rng),

@@ -85,7 +85,7 @@ class Outward:
     ) -> Floats:
         """Return the given values, with `inner` in their holes, or `binary` of the chances."""
         families = fit.preparation.families
-        if all(family.name == "gaussian" for family in families):
+        if all(family.name == "gaussian" and family.plain for family in families):
             return inner
         values = self.given.values.copy()
         for i, (family, rows) in enumerate(zip(families, self.given.axes[ROWS].spans, strict=True)):
@@ -100,7 +100,7 @@ class Outward:
     def sd(self, fit: Decomposition, filled: Filled) -> Floats:
         """Return the root mean square error of each filled value, on the input's scale."""
         families = fit.preparation.families
-        if all(family.name == "gaussian" for family in families):
+        if all(family.name == "gaussian" and family.plain for family in families):
             return filled.sd
         sd = filled.sd.copy()
         for i, (family, rows) in enumerate(zip(families, self.given.axes[ROWS].spans, strict=True)):

@@ -18,6 +18,8 @@ FEW_VALUES = 2
 # A sample with so many values for each component has scores that add little to the error.
 VALUES_PER_SCORE = 10
 ROUNDING = 1e-9
+# A row set that borrows another's gaps between cohorts takes none past so many of its variances.
+MOST_BORROWED = 100
 
 
 class Spread:
@@ -47,7 +49,8 @@ class Spread:
         """
         squares, gap = self._given.gaps**2, np.zeros(len(self.total))
         for rows in self._row_sets:
-            pools = (each[~np.isnan(each)] for each in (squares[rows], squares, self.total[rows]))
+            others = np.minimum(squares, MOST_BORROWED * self.total[rows].mean())
+            pools = (each[~np.isnan(each)] for each in (squares[rows], others, self.total[rows]))
             gap[rows] = next(pool.mean() for pool in pools if len(pool))
         return gap
 

@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from linkedmf.core.errors import InputError, counted
 from linkedmf.io.header import find_header
+from linkedmf.io.limits import check_table, check_text
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 # The header is looked for in so many lines.
@@ -23,6 +24,7 @@ LINE = re.compile(r".*\n|.+")
 # pyarrow parses a file in pieces, and a piece must hold a whole line.
 LINES_PER_PIECE = 1000
 PIECE_BYTES = (2**20, 2**30)
+READ_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Delimited:
     def of(cls, path: Path, text: str, skipped: int = 0) -> "Delimited":
         """Find the table in a file's text, whose first `skipped` lines have been cut off."""
         head = [line.group() for line in islice(LINE.finditer(text), HEAD_LINES)]
+        check_table(1, max((line.count(c) for line in head for c in "\t;,"), default=0), path)
         if not (header := find_header(head)):
             raise InputError(
                 f"{path} is not a table: it needs a header, and under it rows that each hold a "
@@ -109,8 +112,15 @@ class Delimited:
 def read_text(path: Path) -> str:
     """Return a file's text, with its lines ending in a line feed."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            raw = file.read()
+        with path.open("rb") as stored:
+            check_text(size := path.stat().st_size, size, path)
+            if path.suffix.lower() != ".gz":
+                raw: bytes | bytearray = stored.read()
+            else:
+                raw, file = bytearray(), gzip.GzipFile(fileobj=stored)
+                while piece := file.read(READ_BYTES):
+                    raw += piece
+                    check_text(len(raw), stored.tell(), path)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."

@@ -33,7 +33,7 @@ def gct(path: Path, text: str) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     height, width = int(found[1]), int(found[2])
     described, notes = (1, 0) if found[3] is None else (int(found[3]), int(found[4]))
     source = Delimited.of(path, text[found.end() :], skipped=2)
-    *above, body = source.body.split("\n", notes)
+    *above, body = source.body.split("\n", min(notes, len(text)))
     columns = range(1 + described, 1 + described + width)
     if sum(map(bool, source.header[1:])) != described + width or len(above) != notes:
         raise InputError(

@@ -11,6 +11,7 @@ import pandas as pd
 from linkedmf.core.errors import InputError, listing, quote
 from linkedmf.core.tables import MERGING
 from linkedmf.io.annotation import letters
+from linkedmf.io.limits import check_table
 
 Labelled = TypeVar("Labelled", pd.DataFrame, pd.Series)
 ROLES = {
@@ -67,6 +68,7 @@ def widened(table: pd.DataFrame, aggregate: str | None, path: Path) -> dict[Hash
         values = pd.Series(
             own["value"].to_numpy(float), rows.astype(np.intp) * len(samples) + columns
         )
+        check_table(len(features), len(samples), path)
         wide = np.full(len(features) * len(samples), np.nan)
         if len(repeats := np.flatnonzero(np.bincount(values.index) > 1)):
             if aggregate is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, listing
-from linkedmf.io.atomic import replacing
+from linkedmf.io.hdf5 import new_hdf5
 
 
 def to_mofa(fit: Decomposition, path: str | os.PathLike[str]) -> None:
@@ -24,7 +24,7 @@ def to_mofa(fit: Decomposition, path: str | os.PathLike[str]) -> None:
     views, groups = _names(rows.names), _names(cols.names)
     scores, loadings = fit.scores.to_numpy(), fit.loadings.to_numpy()
     recurring = not cols.index.get_level_values("sample").is_unique
-    with replacing(path) as staged, h5py.File(staged, "w") as file:
+    with new_hdf5(path) as file:
         file["views/views"], file["groups/groups"] = _texts(views), _texts(groups)
         file["model_options/likelihoods"] = _texts(["gaussian"] * len(views))
         for view, labels, span in zip(views, rows.labels, rows.spans, strict=True):

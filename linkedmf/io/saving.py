@@ -8,8 +8,8 @@ import h5py
 import numpy as np
 
 from linkedmf.core.errors import InputError
-from linkedmf.io.atomic import replacing
 from linkedmf.io.codec import Encoder, decoded
+from linkedmf.io.hdf5 import new_hdf5
 from linkedmf.io.saved_types import is_saved
 
 FORMAT, VERSION = "linkedmf", 1
@@ -37,7 +37,7 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
         )
     encoder = Encoder()
     manifest = json.dumps(encoder(result), allow_nan=False, separators=(",", ":"))
-    with replacing(path) as staged, h5py.File(staged, "w", libver=("v110", "v110")) as file:
+    with new_hdf5(path, libver=("v110", "v110")) as file:
         file.attrs.update(
             format=np.bytes_(FORMAT), version=VERSION, kind=np.bytes_(type(result).__name__)
         )

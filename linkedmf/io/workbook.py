@@ -9,7 +9,9 @@ import pandas as pd
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-MOST_ROWS = 2**20 - 1  # under the header, in Excel
+from linkedmf.io.limits import SHEET_ROWS
+
+MOST_ROWS = SHEET_ROWS - 1  # under the header
 
 
 def write_workbook(path: Path, tables: Mapping[str, pd.DataFrame]) -> None:

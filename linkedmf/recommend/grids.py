@@ -37,7 +37,9 @@ def as_ratings(data: LinkedMatrices) -> tuple[Catalog, Levels]:
 
 def _moments(values: Floats) -> Floats:
     """Return the means and the sds of one row set's features, each shrunk toward the set's."""
-    counts, overall = np.sum(~np.isnan(values), axis=1), np.nanmean(values)
+    if not (counts := np.sum(~np.isnan(values), axis=1)).any():
+        return np.outer([0.0, 1.0], np.ones(len(values)))
+    overall = np.nanmean(values)
     offsets = np.nansum(values - overall, axis=1) / np.maximum(counts, 1)
     squares = np.nansum((values - (overall + offsets)[:, None]) ** 2, axis=1)
     freedom = np.maximum(counts - 1, 0)

@@ -41,7 +41,7 @@ def test_nothing_leaks_from_the_hidden_values_of_pure_noise():
 
 
 @pytest.mark.parametrize(
-    "option", [{"methods": ["knn"]}, {"methods": []}, {"share": 0.9}, {"repeats": 0}]
+    "option", [{"methods": ["mice"]}, {"methods": []}, {"share": 0.9}, {"repeats": 0}]
 )
 def test_bad_arguments_are_named(option):
     with pytest.raises(lmf.InputError, match=next(iter(option))):

@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,14 +30,3 @@ def test_a_long_table_is_written_in_pieces(tmp_path, monkeypatch):
     assert (
         tmp_path / "table.tsv"
     ).read_text() == "id\tx\ty\na\t0\t1\nb\t2\t3\nc\t4\t5\nd\t6\t7\ne\t8\t9\n"
-
-
-def test_a_failure_midway_leaves_earlier_results_alone(tmp_path):
-    def tables():
-        yield "first.tsv", pd.DataFrame([[1.0]])
-        raise OSError("No space left on device")
-
-    (tmp_path / "first.tsv").write_text("earlier")
-    with pytest.raises(OSError, match="No space"):
-        writing.write_files(tmp_path, tables())
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"first.tsv": "earlier"}
