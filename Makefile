@@ -30,6 +30,7 @@ vignettes: .venv/test
 	$(BIN)/python -m vignettes.render
 
 bench: .venv/test .venv/peers
+	$(BIN)/python -m benchmarks.everything
 	$(BIN)/python -m benchmarks.svd
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.accuracy

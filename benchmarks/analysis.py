@@ -1,14 +1,15 @@
 """Reading, the tools, the figures and the report: `python -m benchmarks.analysis`."""
 
-import io
+import contextlib
 import tempfile
+from functools import partial
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 import linkedmf as lmf
+from benchmarks.calls import ANALYSIS, gene_sets, make
 from benchmarks.measure import SHARED_DATA, header, row, timed
 
 
@@ -39,45 +40,6 @@ def tenfold(data):
     return lmf.LinkedMatrices(tables)
 
 
-def drawn(draw):
-    def work(fit):
-        np.ravel(draw(fit))[0].figure.savefig(io.BytesIO())
-        plt.close("all")
-
-    return work
-
-
-def jobs(study, folder):
-    genes = study.data["protein", "tumor"].index
-    rng = np.random.default_rng(0)
-    sets = {f"set {n}": rng.choice(genes, 100) for n in range(1000)}
-    return {
-        "tl.variance_explained, by component": lambda fit: lmf.tl.variance_explained(
-            fit, by="component"
-        ),
-        f"tl.associate, {study.samples.shape[1]} covariates": lambda fit: lmf.tl.associate(
-            fit, study.samples
-        ),
-        "tl.top_features": lmf.tl.top_features,
-        "tl.rotate": lmf.tl.rotate,
-        "tl.enrich, 1,000 sets": lambda fit: lmf.tl.enrich(fit, sets),
-        "tl.remove_batch": lmf.tl.remove_batch,
-        "tl.batch_effect": lambda fit: lmf.tl.batch_effect(fit.data),
-        "tl.stability, 5 refits": lmf.tl.stability,
-        **{
-            f"pl.{name}": drawn(getattr(lmf.pl, name))
-            for name in lmf.pl.__all__
-            if name != "holdout"
-        },
-        "report, with those covariates": lambda fit: lmf.report(
-            fit, folder / "report.html", covariates=study.samples
-        ),
-        "save": lambda fit: lmf.save(fit, folder / "fit.h5"),
-        "load": lambda fit: lmf.load(folder / "fit.h5"),
-        "to_mofa": lambda fit: lmf.to_mofa(fit, folder / "mofa.h5"),
-    }
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         header("File", "lmf.read", "pandas.read_csv", "Ratio")
@@ -86,13 +48,13 @@ if __name__ == "__main__":
             theirs, _ = timed(lambda path=path, options=options: pd.read_csv(path, **options))
             row(title, f"{ours:.3f} s", f"{theirs:.3f} s", f"{ours / theirs:.2f} ×")
         study, columns = lmf.datasets.ucec(), []
+        sets = gene_sets(study.data["protein", "tumor"].index)
         for data in (study.data, tenfold(study.data)):
-            seconds, fit = timed(lambda data=data: lmf.ev_bidifac(data), 1)
-            work = jobs(study, Path(name)).items()
-            columns.append(
-                {"ev_bidifac": seconds}
-                | {job: timed(lambda do=do, fit=fit: do(fit), 1)[0] for job, do in work}
-            )
-        header("Job", "UCEC", "Ten times the features")
-        for job in columns[0]:
-            row(job, *(f"{own[job]:.2f} s" for own in columns))
+            seconds, fit = timed(partial(lmf.ev_bidifac, data), 1)
+            inputs = {"data": data, "fit": fit, "covariates": study.samples, "sets": sets}
+            with contextlib.chdir(name):
+                found = {call: timed(partial(make, call, inputs), 1)[0] for call in ANALYSIS}
+            columns.append({"ev_bidifac(data)": seconds} | found)
+        header("Call", "UCEC", "Ten times the features")
+        for call in columns[0]:
+            row(f"`{call}`", *(f"{own[call]:.2f} s" for own in columns))

@@ -77,8 +77,14 @@ def main():
     )
     real, data = (UCEC_TABLES, UCEC_SAMPLES, UCEC_GROUPS), ucec()
     for name, work in {
-        "`import numpy, pandas`, cold": partial(python, "-c", "import numpy, pandas"),
-        "`import linkedmf`, cold": partial(python, "-c", "import linkedmf"),
+        "`import numpy, scipy.linalg, pandas`": partial(
+            python, "-c", "import numpy, scipy.linalg, pandas"
+        ),
+        "`import linkedmf`": partial(python, "-c", "import linkedmf"),
+        "`from linkedmf import ev_bidifac`": partial(
+            python, "-c", "from linkedmf import ev_bidifac"
+        ),
+        "`linkedmf --help`": partial(python, "-m", "linkedmf", "--help"),
         "`linkedmf impute` on the example, cold": partial(command, "impute", *example),
         "`linkedmf fit` on UCEC, cold": partial(command, "fit", *real),
         "`linkedmf impute` on UCEC, cold": partial(command, "impute", *real),

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import linkedmf as lmf
+from benchmarks.calls import CALLS
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
 EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
@@ -48,6 +49,10 @@ TWO_PARTS = {"simulate", "recommend.alignment", "recommend.uniformity"}  # of th
 def test_options_are_keyword_only(name):
     for option in inspect.signature(FUNCTIONS[name]).parameters.values():
         assert option.default is option.empty or option.kind >= option.KEYWORD_ONLY
+
+
+def test_every_function_is_benchmarked():
+    assert FUNCTIONS.keys() <= {call.partition("(")[0] for call in CALLS}
 
 
 def test_a_first_call_says_that_it_compiles_and_a_second_does_not(tmp_path):

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag, eigh
 
 from linkedmf.classic.entry import check_ranks
 from linkedmf.classic.one_way import Refit, Scores, one_way
-from linkedmf.classic.spectra import evb_rank, outside, right_axes
+from linkedmf.classic.spectra import evb_rank, leading, outside, right_axes
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import check_count
 from linkedmf.evb.means import Center
@@ -107,11 +107,10 @@ def ajive(
 
 def _refit(blocks: Sequence[Floats], scores: Scores, ranks: Sequence[int]) -> Scores:
     everyone = tuple(range(len(blocks)))
-    spaces = np.vstack([right_axes(own)[1][:rank] for own, rank in zip(blocks, ranks, strict=True)])
-    joint = right_axes(spaces)[1][: len(scores[everyone])]
+    spaces = np.vstack([leading(own, rank) for own, rank in zip(blocks, ranks, strict=True)])
+    joint = leading(spaces, len(scores[everyone]))
     return {everyone: joint} | {
-        (at,): right_axes(outside(own, joint))[1][: len(scores[at,])]
-        for at, own in enumerate(blocks)
+        (at,): leading(outside(own, joint), len(scores[at,])) for at, own in enumerate(blocks)
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from linkedmf.classic.entry import decomposed, linked_side
 from linkedmf.classic.regressions import grams, joint_and_individual, places, solved
-from linkedmf.classic.spectra import outside, right_axes
+from linkedmf.classic.spectra import leading, outside
 from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.errors import check_choice
 from linkedmf.core.linked import LinkedMatrices
@@ -124,13 +124,10 @@ class _Fit:
 def _fit(blocks: Sequence[_Block], ranks: Sequence[int]) -> _Fit:
     """Run EM, with the factors' covariance as an expanded parameter, which speeds it."""
     inside, samples, total = places(ranks), blocks[0].values.shape[1], sum(ranks)
-    general = right_axes(np.vstack([own.values for own in blocks]))[1][: ranks[0]]
+    general = leading(np.vstack([own.values for own in blocks]), ranks[0])
     starts = [
         general,
-        *(
-            right_axes(outside(b.values, general))[1][:r]
-            for b, r in zip(blocks, ranks[1:], strict=True)
-        ),
+        *(leading(outside(b.values, general), r) for b, r in zip(blocks, ranks[1:], strict=True)),
     ]
     scores = (
         np.vstack(

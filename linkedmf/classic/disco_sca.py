@@ -9,7 +9,7 @@ import numpy as np
 
 from linkedmf.classic.entry import check_ranks
 from linkedmf.classic.one_way import Refit, Scores, one_way
-from linkedmf.classic.spectra import evb_rank, noise_level, polar, right_axes, squares
+from linkedmf.classic.spectra import evb_rank, leading, noise_level, polar, right_axes, squares
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError
 from linkedmf.evb.means import Center
@@ -172,6 +172,6 @@ def _refit(blocks: Sequence[Floats], scores: Scores) -> Scores:
     target = np.array(
         [[at in sets for at in range(len(blocks))] for sets, own in scores.items() for _ in own]
     )
-    axes = right_axes(np.vstack(blocks))[1][: len(target)]
+    axes = leading(np.vstack(blocks), len(target))
     start = polar(np.vstack(list(scores.values())) @ axes.T)
     return _grouped(target, rotation(_moments(blocks, axes), target, start) @ axes)

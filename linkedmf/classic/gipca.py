@@ -11,7 +11,7 @@ import numpy as np
 from linkedmf.classic.entry import check_ranks, checked, linked_side
 from linkedmf.classic.exponential import Observed, State, improved
 from linkedmf.classic.regressions import joint_and_individual, places
-from linkedmf.classic.spectra import outside, right_axes
+from linkedmf.classic.spectra import leading, outside, right_axes
 from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.errors import DataWarning, InputError, check_count
 from linkedmf.core.linked import LinkedMatrices, as_linked
@@ -169,7 +169,7 @@ def _started(blocks: Sequence[Observed], ranks: Sequence[int] | None) -> State:
     parts = [
         joint,
         *(
-            right_axes(outside(own, joint))[1][: max(len(space) - len(joint), 0)]
+            leading(outside(own, joint), max(len(space) - len(joint), 0))
             for own, space in zip(residuals, spaces, strict=True)
         ),
     ]
@@ -223,14 +223,14 @@ def _by_bic(blocks: Sequence[Observed], state: State, limits: Sequence[int]) -> 
 def _neighbors(blocks: Sequence[Observed], state: State) -> Iterator[State]:
     """Yield starts with one component more or fewer, or moved between joint and individual."""
     residuals, (joint, *own) = _residuals(blocks, state), _principal(state)
-    more = [right_axes(part)[1][:1] for part in (np.vstack(residuals), *residuals)]
+    more = [leading(part, 1) for part in (np.vstack(residuals), *residuals)]
     parts = [joint, *own]
     for at, part in enumerate(parts):
         for other in (np.vstack([part, more[at]]), part[:-1]):
             yield _with(state, [other if k == at else each for k, each in enumerate(parts)])
     if len(joint):
         yield _with(state, [joint[:-1], *(np.vstack([part, joint[-1:]]) for part in own)])
-    if len(shared := right_axes(np.vstack(own))[1][:1]):
+    if len(shared := leading(np.vstack(own), 1)):
         rest = (right_axes(outside(part, shared))[1] for part in own)
         fewer = [each[: max(len(part) - 1, 0)] for each, part in zip(rest, own, strict=True)]
         yield _with(state, [np.vstack([joint, shared]), *fewer])

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from linkedmf.classic.entry import check_ranks
 from linkedmf.classic.one_way import Refit, Scores, one_way
-from linkedmf.classic.spectra import compressed, outside, right_axes, squares
+from linkedmf.classic.spectra import compressed, leading, outside, right_axes, squares
 from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, check_choice, check_count
 from linkedmf.evb.means import Center
@@ -148,19 +148,17 @@ def _fit(roots: Sequence[Floats], ranks: Sequence[int], orthogonal: bool) -> Sco
     Its first round spends one joint component on a constant, which centred blocks lack.
     """
     everyone = tuple(range(len(roots)))
-    joint = right_axes(np.vstack(roots))[1][: max(ranks[0] - 1, 0)]
-    own = [
-        right_axes(outside(root, joint))[1][:r] for root, r in zip(roots, ranks[1:], strict=True)
-    ]
+    joint = leading(np.vstack(roots), max(ranks[0] - 1, 0))
+    own = [leading(outside(root, joint), r) for root, r in zip(roots, ranks[1:], strict=True)]
     signals = [(root @ axes.T) @ axes for root, axes in zip(roots, own, strict=True)]
     for at, other in ordered_pairs(everyone, 2) if orthogonal else ():
         signals[at] = outside(signals[at], own[other])
-    scores = {everyone: right_axes(np.vstack(roots) - np.vstack(signals))[1][: ranks[0]]}
-    scores |= {(at,): right_axes(signal)[1][: len(own[at])] for at, signal in enumerate(signals)}
+    scores = {everyone: leading(np.vstack(roots) - np.vstack(signals), ranks[0])}
+    scores |= {(at,): leading(signal, len(own[at])) for at, signal in enumerate(signals)}
     for at, root in enumerate(roots):
         rest = reduce(outside, _avoided(scores, (at,), orthogonal), root)
-        scores[at,] = right_axes(rest)[1][: len(own[at])]
-    return _alternate(roots, scores, orthogonal=orthogonal, cycles=MOST_CYCLES)
+        scores[at,] = leading(rest, len(own[at]))
+    return _alternate(roots, scores, orthogonal=orthogonal, cycles=MOST_CYCLES, steps=EARLY_STEPS)
 
 
 def _avoided(scores: Scores, sets: tuple[int, ...], orthogonal: bool) -> list[Floats]:
@@ -169,7 +167,7 @@ def _avoided(scores: Scores, sets: tuple[int, ...], orthogonal: bool) -> list[Fl
 
 
 def _alternate(
-    blocks: Sequence[Floats], scores: Scores, *, orthogonal: bool, cycles: int
+    blocks: Sequence[Floats], scores: Scores, *, orthogonal: bool, cycles: int, steps: int = 1
 ) -> Scores:
     """Update the joint scores, then each individual one, by a step of subspace iteration."""
     everyone, scores = tuple(range(len(blocks))), dict(scores)
@@ -186,7 +184,7 @@ def _alternate(
             else:
                 parts = [(blocks[sets[0]], _avoided(scores, sets, orthogonal))]
             found = np.vstack([old, spares[sets]])
-            for _ in range(max(EARLY_STEPS - cycle, 1)):
+            for _ in range(max(steps - cycle, 1)):
                 found = _step(parts, found)
             scores[sets], spares[sets] = found[: len(old)], found[len(old) :]
             change = max(change, float(np.linalg.norm(outside(scores[sets], old))))

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from linkedmf.classic.entry import check_ranks, decomposed, of_full_rank
-from linkedmf.classic.spectra import right_axes
+from linkedmf.classic.spectra import leading, right_axes
 from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.errors import InputError, check_choice
 from linkedmf.core.linked import LinkedMatrices
@@ -144,7 +144,7 @@ def _truncated(
     if start is not None:
         filled.flat[holes] = (start[ROWS].T @ start[COLS]).flat[holes]
     axes, done, change = (
-        right_axes(filled)[1][: rank + SPARES],
+        leading(filled, rank + SPARES),
         0,
         np.inf if len(holes) and rank else 0.0,
     )

@@ -26,7 +26,7 @@ Scores: TypeAlias = dict[tuple[int, ...], Floats]
 Refit: TypeAlias = Callable[[Sequence[Floats], Scores], Scores]
 Method: TypeAlias = Callable[[Sequence[Floats], np.random.Generator], tuple[Scores, Refit]]
 
-MOST_FILLS, SETTLED = 200, 0.003  # the fill's change in a round, in sd of the noise
+MOST_FILLS, SETTLED = 200, 0.01  # the fill's change in a round, in sd of the noise
 LEAST_NOISE = 1e-5  # of a block's sd
 COPIES = 5
 

@@ -1,11 +1,14 @@
 """Singular values and vectors of dense blocks, through the smaller Gram matrix."""
 
 import numpy as np
+from scipy.sparse.linalg import svds
 
 from linkedmf.evb.shrinkage import evb_threshold
 from linkedmf.evb.spectrum import noise_variance
 from linkedmf.linalg.arrays import Floats
 from linkedmf.linalg.factors import ROUNDING
+
+LANCZOS_SIDE, LANCZOS_RATIO = 400, 25
 
 
 def squares(matrix: Floats) -> Floats:
@@ -21,6 +24,16 @@ def right_axes(matrix: Floats) -> tuple[Floats, Floats]:
     kept = np.flatnonzero(found > 100 * ROUNDING * found.max(initial=0))[::-1]
     values, vectors = np.sqrt(found[kept]), vectors.T[kept]
     return values, vectors @ matrix / values[:, None] if wide else vectors
+
+
+def leading(matrix: Floats, count: int) -> Floats:
+    """Return the first of `right_axes`' vectors, by Lanczos' method where they are few of many."""
+    if not count or not matrix.any():
+        return matrix[:0]
+    if min(matrix.shape) < max(LANCZOS_SIDE, LANCZOS_RATIO * count):
+        return right_axes(matrix)[1][:count]
+    _, values, axes = svds(matrix, count, v0=np.cos(np.arange(min(matrix.shape)) ** 2))
+    return right_axes(values[:, None] * axes)[1]
 
 
 def compressed(matrix: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from linkedmf.core.errors import InputError, check_range
 
@@ -52,13 +52,13 @@ def pool(results: Iterable[Any], *, level: float = 0.95) -> pd.DataFrame:
     if np.isfinite(complete := getattr(fits[0], "df_resid", np.inf)):
         inverse_df += (complete + 3) / ((complete + 1) * complete * (1 - share))
     df, se = 1 / inverse_df, np.sqrt(total)
-    half = stats.t.ppf((1 + level) / 2, df) * se
+    half = scipy.stats.t.ppf((1 + level) / 2, df) * se
     return pd.DataFrame(
         {
             "estimate": estimate,
             "se": se,
             "df": df,
-            "p_value": 2 * stats.t.sf(np.abs(estimate / se), df),
+            "p_value": 2 * scipy.stats.t.sf(np.abs(estimate / se), df),
             "low": estimate - half,
             "high": estimate + half,
             "missing_information": share + (1 - share) * 2 / (df + 3),

@@ -59,7 +59,7 @@ class Spread:
         """In the data's units, the sd of the mean of a feature with no value; else zero."""
         means, seen = self._given.overall_means, self._given.feature_seen
         return np.concatenate(
-            [~seen[rows] * means[rows][seen[rows]].std() for rows in self._row_sets]
+            [~seen[rows] * np.std(means[rows][seen[rows]].tolist() or 0) for rows in self._row_sets]
         )
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+import scipy
 
 from linkedmf.core.alignment import EXAMPLES
 from linkedmf.core.decomposition import Decomposition
@@ -134,7 +134,7 @@ def _membership(listed: pd.DataFrame, labels: pd.Index, genes: Any, count: int) 
         {"gene": [str(gene).upper() for gene in own], "feature": range(len(own))}
     )
     pairs = listed.merge(features[own.notna()])
-    return sparse.csr_array(
+    return scipy.sparse.csr_array(
         (np.ones(len(pairs)), (pairs["set"], pairs["feature"])), (count, len(labels))
     )
 
@@ -173,6 +173,6 @@ def _camera(values: Floats, scores: Floats, membership: Sparse, min_size: int) -
             "size": sizes[at, 0].astype(int),
             "correlation": ((inflation - 1) / (sizes - 1)).ravel(),
             "statistic": t.ravel(),
-            "p_value": 2 * stats.t.sf(np.abs(t.ravel()), min(values.shape[1], total) - 2),
+            "p_value": 2 * scipy.stats.t.sf(np.abs(t.ravel()), min(values.shape[1], total) - 2),
         }
     )

@@ -1,6 +1,7 @@
 """Statistical tests. Each takes samples × components, the covariate, and what to adjust for.
 
 Each returns (effect, r2, statistic, p) for every component, or nothing if the data allows no test.
+statsmodels is slow to import, so the other tools and the figures do not wait for it.
 """
 
 import warnings
@@ -8,10 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from statsmodels.duration.hazard_regression import PHReg
-from statsmodels.regression.linear_model import OLS
-from statsmodels.stats.multitest import multipletests
+import scipy
 
 from linkedmf.linalg.arrays import Floats, Ints
 
@@ -22,6 +20,8 @@ COLLINEAR = 1e-8
 
 def anova(scores: Floats, covariate: Floats, base: Floats) -> Any:
     """The F test of a covariate's columns."""
+    from statsmodels.regression.linear_model import OLS
+
     present = covariate[:, covariate.any(axis=0)]
     if not present.size or len(scores) <= LEAST_FREEDOM:
         return []
@@ -44,7 +44,7 @@ def anova(scores: Floats, covariate: Floats, base: Floats) -> Any:
             / (own[:, -1] @ own[:, -1])
             / scores.std(axis=0, ddof=1).clip(1e-300)
         )
-    return np.column_stack([effects, r2, f, stats.f.sf(f, used, freedom)])
+    return np.column_stack([effects, r2, f, scipy.stats.f.sf(f, used, freedom)])
 
 
 def linear(scores: Floats, covariate: Floats, base: Floats) -> Any:
@@ -57,15 +57,16 @@ def linear(scores: Floats, covariate: Floats, base: Floats) -> Any:
 
 def cox(scores: Floats, outcome: Floats, base: Floats) -> Any:
     """The Wald test of a score in a proportional hazards model, with Efron's rule for ties."""
+    from statsmodels.duration.hazard_regression import PHReg
+
     if outcome[:, 1].sum() < FEWEST_EVENTS:
         return []
     others, found = _basis(base - base.mean(axis=0)) * np.sqrt(len(base)), []
     for own in scores.T:
         design = np.column_stack([(own - own.mean()) / (own.std(ddof=1) or 1), others])
         try:
-            with warnings.catch_warnings(
-                action="ignore"
-            ):  # a fit that fails gives NaN, and is left out
+            # A fit that fails gives NaN, and is left out.
+            with warnings.catch_warnings(action="ignore"):
                 result = PHReg(outcome[:, 0], design, outcome[:, 1], ties="efron").fit()
                 found.append((result.params[0], np.nan, result.tvalues[0], result.pvalues[0]))
         except np.linalg.LinAlgError:
@@ -103,6 +104,8 @@ def permutation(
 
 def with_q_values(table: pd.DataFrame) -> pd.DataFrame:
     """Return a table with the false discovery rate beside each `p_value`, the smallest first."""
+    from statsmodels.stats.multitest import multipletests
+
     q = multipletests(table["p_value"], method="fdr_bh")[1] if len(table) else np.zeros(0)
     return table.assign(q_value=q).sort_values("p_value", kind="stable", ignore_index=True)
 
