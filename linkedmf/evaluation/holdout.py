@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 MODELS = {"pmf": "PMF", "fm": "FM"}  # of linkedmf.recommend
 COMPLETIONS = {"knn": knn, "structure_mc": structure_mc}
 NAMES = tuple(dict.fromkeys([*METHODS, *DECOMPOSITIONS, *COMPLETIONS, *MODELS]))
+BYTES_PER_TRIAL = 250  # of one hidden cell by one method, at the peak
 KEPT_CELLS = 1000
 KINDS = {Kind.ENTRY, Kind.COLUMN, Kind.ROW}
 # A feature is predictable if its gain on the mean passes so many standard errors, in so many cells.
@@ -134,7 +135,8 @@ def holdout(
     preparation = Preparation.of(data, options.pop("family", "auto"), options.pop("variable", None))
     data, families, trials = preparation.chosen(data), preparation.families, []
     way_out = "Keep fewer features with variable=, or fewer samples with data.select."
-    check_memory(1.5 * BYTES_PER_CELL * data.shape[0] * data.shape[1], "A hold-out", way_out)
+    per_cell = 1.5 * BYTES_PER_CELL + BYTES_PER_TRIAL * len(KINDS) * share * repeats * len(chosen)
+    check_memory(per_cell * data.shape[0] * data.shape[1], "A hold-out", way_out)
     options["family"] = {name: own.name for name, own in zip(data.row_sets, families, strict=True)}
     wild = [Family("gaussian", limits=own.limits) for own in families]
     data = replace(preparation, families=wild).inward(data)  # no method could predict those
@@ -176,15 +178,16 @@ def holdout(
             covered = np.where(np.isnan(low), np.nan, (low <= truth[at]) & (truth[at] <= high))
             squared = (inner.to_numpy()[at] - logged_truth[at]) ** 2
             found = {"imputed": values, "low": low, "high": high, "width": high - low}
-            trials.append(cells.assign(method=name, squared=squared, coverage=covered, **found))
-    table = pd.concat(trials).dropna(subset="squared")
+            trial = cells.assign(method=name, squared=squared, coverage=covered, **found)
+            trials.append(trial[~np.isnan(squared)])
+    table = pd.concat(trials, ignore_index=True)
+    trials.clear()
     if table.empty:
         raise InputError("The data is too small to hide any of it. Raise share or repeats.")
-    some = (
-        table.sample(frac=1, random_state=seed)
-        .groupby(["method", "kind", "row_set"])
-        .head(KEPT_CELLS)
-    )
+    keys = ["method", "kind", "row_set"]
+    some = table.loc[
+        table[keys].sample(frac=1, random_state=seed).groupby(keys).head(KEPT_CELLS).index
+    ]
     some = some.assign(order=some["method"].map(list(chosen).index)).sort_values(
         ["order", "kind", "row_set"], kind="stable", ignore_index=True
     )
