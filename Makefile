@@ -51,7 +51,8 @@ bench: .venv/test .venv/peers
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# mvlearn pins an old matplotlib, so it comes without its dependencies.
 .venv/test .venv/lint .venv/peers: .venv/package
 	$(BIN)/pip install --quiet --group $(@F)
-	$(if $(filter peers,$(@F)),$(BIN)/pip install --quiet --no-deps mvlearn==0.5.0) # it pins an old matplotlib
+	$(if $(filter peers,$(@F)),$(BIN)/pip install --quiet --no-deps mvlearn==0.5.0)
 	touch $@

@@ -11,6 +11,7 @@ nav:
   - from-r.md
   - saving.md
   - command-line.md
+  - api.md
   - Vignettes:
       - vignettes/cll.md
       - vignettes/ucec.md
@@ -27,9 +28,25 @@ nav:
   - benchmarks.md
   - benchmarks-recommend.md
   - gpu.md
+  - architecture.md
   - development.md
 theme:
   name: readthedocs
   highlightjs: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false}
+            heading_level: 3
+            members: false
+            separate_signature: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
 validation:
   anchors: warn

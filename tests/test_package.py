@@ -1,19 +1,29 @@
 import inspect
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
+from typer.testing import CliRunner
 
 import linkedmf as lmf
 from benchmarks.calls import CALLS
+from linkedmf.cli.main import app
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
 EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 
 
+COMMANDS = {
+    " ".join(command.split()): None
+    for page in PAGES
+    for block in re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    for command in re.findall(r"^linkedmf (.*)", block.replace("\\\n", ""), re.MULTILINE)
+}
 HEAVY = {"anndata", "cupy", "h5py", "matplotlib", "numba", "pooch", "rich", "scipy", "sklearn"}
 FUNCTIONS = {
     f"{prefix}{name}": own
@@ -55,6 +65,13 @@ def test_every_function_is_benchmarked():
     assert FUNCTIONS.keys() <= {call.partition("(")[0] for call in CALLS}
 
 
+def test_every_public_name_is_in_the_reference():
+    listed = set(re.findall(r"::: (\S+)", Path("docs/api.md").read_text("utf-8")))
+    for space in (lmf, lmf.tl, lmf.pl, lmf.recommend, lmf.datasets):
+        names = (name for name in space.__all__ if not inspect.ismodule(getattr(space, name)))
+        assert {f"{space.__name__}.{name}" for name in names} <= listed
+
+
 def test_a_first_call_says_that_it_compiles_and_a_second_does_not(tmp_path):
     code = (
         "import linkedmf.recommend as rec, scipy.sparse as sparse;"
@@ -70,10 +87,26 @@ def test_a_first_call_says_that_it_compiles_and_a_second_does_not(tmp_path):
     assert [own.stderr.count(b"Compiling") for own in runs] == [1, 0]
 
 
+@pytest.fixture
+def beside_the_data(tmp_path, monkeypatch):
+    """Work in a folder that has a copy of `data/`. Returns the checkout."""
+    checkout = Path.cwd()
+    shutil.copytree("data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    yield checkout
+    plt.close("all")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_commands_in_the_docs_run(command, beside_the_data):
+    assert CliRunner().invoke(app, command.split()).exit_code == 0
+    assert any(Path("results").iterdir())
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=str
 )
-def test_the_examples_in_the_docs_run(page):
+def test_the_examples_in_the_docs_run(page, beside_the_data):
     names = {}
-    exec("\n".join(EXAMPLE.findall(page.read_text("utf-8"))), names)
+    exec("\n".join(EXAMPLE.findall((beside_the_data / page).read_text("utf-8"))), names)
     assert any(isinstance(value, lmf.LinkedMatrices) for value in names.values())

@@ -2,9 +2,8 @@
 # # Breast cancer: ten ways to fill the holes
 #
 # The EV-BIDIFAC talk (Lock, ENAR 2024) compares ten methods on held-out entries, columns and rows
-# of
-# TCGA's mRNA and miRNA, in tumours and normal tissue. **Its matrices are not available.** This is
-# the same design on other TCGA tables, by way of MetaGSCA and MNMO, so the figures differ.
+# of TCGA's mRNA and miRNA, in tumours and normal tissue. **Its matrices are not available.** This
+# is the same design on other TCGA tables, by way of MetaGSCA and MNMO, so the figures differ.
 
 # %%
 import os
@@ -67,3 +66,18 @@ axes[0].legend()
 for kind in talk:
     for name, own in {"here": ours, "talk": talk}.items():
         print(f"{kind}, {name}:", *own[kind].drop("stack").dropna().sort_values().index)
+
+# %% [markdown]
+# **As in the talk**, EVB beats both thresholds on entries, EV-BIDIFAC beats BIDIFAC on every kind
+# of hole, the separate fits have only the mean for a column or a row, and `ht_joint` is last there.
+#
+# **The order differs** in three places.
+#
+# - On entries `ev_bidifac` is first, where the talk has `eb_sep` just ahead. Here it also has a
+#   noise level for each feature. The two hard thresholds are last, and not in the middle.
+# - On columns and rows `eb_joint` is first, where in the talk it is worse than the mean. Here it
+#   scales each block by its noise, and allows for the share that is observed. It treats every
+#   component as shared, so it carries across the weak links that `ev_bidifac` leaves specific.
+# - `knn` beats the mean on columns and rows, and in the talk it does not.
+#
+# The stack is ahead of all ten. Its large lead on rows comes from predicting the hidden means.

@@ -2,9 +2,8 @@
 # # One matrix: hard, soft and EVB shrinkage
 #
 # A 1,000 × 100 matrix has rank 10 plus unit noise. Hard thresholding (HT) keeps the leading
-# singular
-# values with their noise. Soft thresholding (NN) takes too much from them. Empirical variational
-# Bayes (EB) lies between.
+# singular values with their noise. Soft thresholding (NN) takes too much from them. Empirical
+# variational Bayes (EB) lies between.
 #
 # The relative error is ‖Ŝ − S‖² / ‖S‖². The oracle keeps the data's singular vectors, and picks the
 # best singular values knowing S.
@@ -41,13 +40,15 @@ print(table["over oracle"].round(2))
 
 # %% [markdown]
 # The strength is the singular values over the noise's largest. The oracle sees the complete matrix,
-# so with 30% missing no method can reach it.
+# so with 30% missing no method can reach it. From 1.5 up, EB is ahead of both thresholds. Nearer
+# the noise all three find little, and NN can be a little better.
 
 # %%
 figure, axes = plt.subplots(2, 2, figsize=(8, 6), sharex=True, layout="constrained")
 for row, missing in zip(axes, (0, 0.3), strict=True):
     for ax, measure in zip(row, ("relative", "over oracle"), strict=True):
-        table.loc[missing, measure].plot(ax=ax, style=["o-", "s--", "^:"], logy=True, logx=True)
+        table.loc[missing, measure].plot(ax=ax, style=["o-", "s--", "^:"], logx=True)
         ax.set(title=f"{missing:.0%} missing", ylabel=f"squared error, {measure}")
         ax.set_xticks(strengths, map("{:g}".format, strengths))
         ax.set_xticks([], minor=True)
+    row[0].set_yscale("log")

@@ -30,8 +30,7 @@ print(data)
 # ## Every model, on the purchases alone
 #
 # Each is at its defaults, and is tested on a fifth of each user's items. `PMF` and `FM` are made
-# for
-# ratings, and rank data this sparse poorly.
+# for ratings, and rank data this sparse poorly.
 
 # %%
 train, test = rec.split(rec.interactions(table), by="user")
@@ -77,6 +76,9 @@ for model in (rec.EVB, rec.LightFM, rec.FM):
 gains = pd.DataFrame(gains).T
 print(gains.round(3))
 print(f"A random order of the new items would score {20 / len(new):.3f}.")
+
+# %% [markdown]
+# Where items have purchases, these attributes add next to nothing. They are what ranks a new item.
 
 # %%
 ax = plt.subplots(figsize=(6, 3), layout="constrained")[1]

@@ -21,8 +21,7 @@ print(lmf.tl.uniqueness(fit).round(2))
 
 # %% [markdown]
 # They hold, so other starts, and other orders of the modules, reach the same modules. Each figure
-# is
-# the largest relative difference of any module from the first fit's.
+# is the largest relative difference of any module from the first fit's.
 
 # %%
 listed = [(module.row_sets, module.col_sets) for module in fit.modules]

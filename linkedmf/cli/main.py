@@ -54,7 +54,7 @@ def fit(
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Decompose the tables; write loadings, scores, means, noise, a summary and fit.h5."""
+    """Find shared and specific modules. Writes loadings, scores, means, noise and fit.h5."""
     _run("fitting", context)
 
 
@@ -84,7 +84,7 @@ def impute(
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Fill the holes; write NAME.tsv, with NAME.sd.tsv and NAME.imputed.tsv."""
+    """Fill the holes, with error bars. Writes NAME.tsv, with NAME.sd.tsv and NAME.imputed.tsv."""
     _run("fitting", context)
 
 
@@ -119,7 +119,7 @@ def holdout(
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Hide some values and fill them; write the error and coverage by block and by feature."""
+    """Test imputation on hidden values. Writes errors and coverage, by block and by feature."""
     _run("fitting", context)
 
 
@@ -160,7 +160,7 @@ def report(
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Fit, and test the samples' covariates; write report.html, tables.xlsx and fit.h5."""
+    """Fit, and test the samples' covariates. Writes report.html, tables.xlsx and fit.h5."""
     _run("reporting", context)
 
 
@@ -198,7 +198,7 @@ def recommend(
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Recommend new items to every user; write recommendations.tsv."""
+    """Recommend new items to every user. Writes recommendations.tsv."""
     _run("recommending", context)
 
 

@@ -73,7 +73,7 @@ class Holdout(Displayed):
         table["predictable features"] = (
             self.features.groupby(keys)["predictable"].mean().astype(float)
         )
-        shown = table.map("{:.0%}".format, na_action="ignore").fillna("")
+        shown = table.map("{:.0%}".format, na_action="ignore").astype(object).fillna("")
         shown["error"] = table["error"].map("{:.3f}".format)
         note = "Errors are squared, and filling in the means scores 1. Blocks are averaged. "
         note += f"Features are judged if {FEWEST_CELLS} or more of their cells were hidden."

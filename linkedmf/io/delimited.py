@@ -115,12 +115,13 @@ def read_text(path: Path) -> str:
         with path.open("rb") as stored:
             check_text(size := path.stat().st_size, size, path)
             if path.suffix.lower() != ".gz":
-                raw: bytes | bytearray = stored.read()
+                raw = stored.read()
             else:
-                raw, file = bytearray(), gzip.GzipFile(fileobj=stored)
+                pieces, file = [], gzip.GzipFile(fileobj=stored)
                 while piece := file.read(READ_BYTES):
-                    raw += piece
-                    check_text(len(raw), stored.tell(), path)
+                    pieces.append(piece)
+                    check_text(sum(map(len, pieces)), stored.tell(), path)
+                raw = b"".join(pieces)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."

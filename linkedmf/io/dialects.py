@@ -23,6 +23,11 @@ QUANTITIES = (
     "Intensity",
     "iBAQ",
 )
+TOTALS = ("total", "totals", "sum", "grandtotal")
+UNASSIGNED = [
+    *("__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
+    *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
+]
 DISCARDED = ("reverse", "decoy", "potentialcontaminant", "contaminant", "onlyidentifiedbysite")
 
 
@@ -122,16 +127,27 @@ def tidied(table: pd.DataFrame, source: Delimited) -> pd.DataFrame:
     """Name featureCounts' samples for their files, and cBioPortal's nameless genes by number."""
     plain = [letters(name) for name in source.header[:2]]
     if plain == ["geneid", "chr"]:
-        paths = [PureWindowsPath(name) for name in table.columns]  # it splits at either slash
+        paths = [PureWindowsPath(name) for name in table.columns if name]  # at either slash
         for names in (
-            [re.sub(r"\.(bam|sam|cram)$", "", p.name) for p in paths],
+            [re.sub(r"\.(bam|sam|cram)$", "", p.name, flags=re.I) for p in paths],
             [p.parent.name for p in paths],
         ):
             if len(set(names)) == len(names) and all(names):
-                return table.set_axis(names, axis=1)
+                return table.rename(
+                    columns=dict(zip(filter(None, table.columns), names, strict=True))
+                )
     nameless = (table.index == "") | ((table.index == "NA") & table.index.duplicated(keep=False))
     if plain == ["hugosymbol", "entrezgeneid"] and nameless.any():
         entrez = texts(source, MISSING, [1]).iloc[:, 0].fillna("").to_numpy()
         labels = np.where(nameless & (entrez != ""), entrez, table.index)
         return table.set_axis(pd.Index(labels.tolist(), name=table.index.name))
     return table
+
+
+def without_summaries(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop a last row of totals, and the rows in which HTSeq and STAR count unassigned reads."""
+    if len(table) > 2 and letters(table.index[-1]) in TOTALS:
+        values = table.to_numpy()
+        if np.allclose(np.nansum(values[:-1], axis=0), np.nan_to_num(values[-1]), rtol=1e-3):
+            table = table[:-1]
+    return table[~unassigned] if (unassigned := table.index.isin(UNASSIGNED)).any() else table

@@ -168,7 +168,7 @@ def _wide(source: Delimited) -> pd.DataFrame:
             f"{table.index[0]} where the features' labels should be. Add a column of labels or, "
             "if these are labels, leave the column's name empty."
         )
-    return table
+    return dialects.without_summaries(table)
 
 
 def _from_frame(

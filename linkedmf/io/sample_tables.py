@@ -36,7 +36,7 @@ def read_samples(path: str | os.PathLike[str], *, part: str | None = None) -> pd
                 )
             except (TypeError, ValueError):
                 continue  # it holds text
-    return table
+    return table.copy()  # which joins the columns' blocks again
 
 
 def read_sample_text(path: Path, part: str | None = None) -> pd.DataFrame:

@@ -26,7 +26,7 @@ class DenseBlock(BlockOperator):
         self, values: Array, xp: Namespace, *, single: bool = False, units: Units | None = None
     ) -> None:
         self._xp, self._dtype = xp, xp.float32 if single else xp.float64
-        self._given = xp.asarray(values)
+        self._given, self.single = xp.asarray(values), single
         rows, columns = values.shape
         step = max(1, (HOST_CELLS if xp is np else DEVICE_CELLS) // columns)
         self._pieces = [slice(at, min(at + step, rows)) for at in range(0, rows, step)]
@@ -63,7 +63,8 @@ class DenseBlock(BlockOperator):
         pieces = (self._values[rows, :] for rows in self._pieces)
         if transpose:
             return self._by_row([self._xp.vecdot(piece * piece, piece) for piece in pieces])
-        return to_host(sum(self._wide(self._xp.sum(p * p * p, axis=0)) for p in pieces))
+        ones = self._xp.ones(self._pieces[0].stop, dtype=self._dtype)  # BLAS adds faster than a sum
+        return to_host(sum(self._wide(ones[: p.shape[0]] @ (p * p * p)) for p in pieces))
 
     def squares(self) -> Floats:
         means = self._xp.asarray(self._units.means[:, None])

@@ -77,6 +77,8 @@ class BlockOperator(ABC):
     explicit: bool = True
     # The cost of a product, against that with a dense block in memory.
     cost: float = 1
+    # Whether its products are only as exact as single precision.
+    single: bool = False
 
     def __init__(self, shape: tuple[int, int], units: Units | None) -> None:
         self.shape, self._units = shape, units or Units.plain(shape, holes=True)

@@ -49,7 +49,7 @@ class StreamedBlock(BlockOperator):
     """A block that is cut along the grid's `long` side, and works on the host."""
 
     def __init__(self, values: Chunked, long: int, *, single: bool) -> None:
-        self.values, self._long, self._single = values, long, single
+        self.values, self._long, self.single = values, long, single
         self.explicit, self.cost = not values.sparse, READ_COST if values.dask else REBUILT_COST
         super().__init__(values.shape, None)
 
@@ -97,7 +97,7 @@ class StreamedBlock(BlockOperator):
     def builder(self, region: Region) -> Callable[[Chunk], BlockOperator]:
         """Return the function that turns a region's chunk into its part of the block."""
         return partial(
-            chunk_operator, xp=np, single=self._single, units=self._units.part(*as_slices(region))
+            chunk_operator, xp=np, single=self.single, units=self._units.part(*as_slices(region))
         )
 
     def _tasks(self, work: Callable[..., Callable[[BlockOperator], Any]]) -> Iterator[Task]:

@@ -61,7 +61,10 @@ class Strip:
     def times_gram(self, thin: Array) -> Array:
         """Return thin @ YᵀY."""
         if self._gram is not None:
-            return thin @ self._gram
+            xp = self._xp
+            return xp.astype(
+                xp.astype(thin, self._gram.dtype, copy=False) @ self._gram, xp.float64, copy=False
+            )
         if self._streamed:
             runner, tasks = self._slabs(methodcaller("times_gram", thin))
             return runner.total(tasks)
@@ -87,7 +90,8 @@ class Strip:
         saved = 4 * height * vectors * self._blocks[0][0].cost
         widest = WIDEST_STREAMED if self._streamed else height
         if width < min(height, widest) and width * (height + 2 * vectors) < saved:
-            self._gram = self.gram()
+            gram, single = self.gram(), self._blocks[0][0].single
+            self._gram = self._xp.astype(gram, self._xp.float32) if single else gram
 
     def gram(self) -> Array:
         """Return YᵀY."""

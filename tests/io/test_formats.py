@@ -186,3 +186,18 @@ def test_real_files_are_read_and_fitted(name, shape, family):
         np.testing.assert_array_equal(table, raw.filter(like="LFQ").replace(0, np.nan))
     assert table.shape == (shape or (len(raw), 9))
     assert lmf.ev_bidifac(table).families == {"all": family}
+
+
+@pytest.mark.parametrize(
+    ("last", "kept"), [("Total\t4\t6", False), ("Total\t1\t1", True), ("__no_feature\t9\t9", False)]
+)
+def test_rows_that_sum_up_are_not_features(last, kept, tmp_path):
+    (path := tmp_path / "a.tsv").write_text(f"gene\ta\tb\ng\t1\t2\nh\t3\t4\n{last}\n")
+    assert lmf.read(path).index.tolist() == ["g", "h", *["Total"] * kept]
+
+
+def test_feature_counts_with_a_trailing_tab_and_capitals(tmp_path):
+    (path := tmp_path / "a.tsv").write_text(
+        "GENEID\tCHR\tx/A.BAM\tx/B.BAM\t\ng\t1\t2\t3\t\nh\t1\t4\t5\t\n"
+    )
+    assert lmf.read(path).columns.tolist() == ["A", "B"]

@@ -96,7 +96,7 @@ def test_work_that_cannot_fit_is_refused_with_its_size_and_a_way_out(monkeypatch
     for work, message in (
         (lmf.impute, r"1\.6 GB.*0\.1 GB is free.*method='ev_bidifac'"),
         (lmf.LinkedMatrices.to_numpy, r"5,000 × 4,000.*0\.2 GB.*write_zarr"),
-        (lmf.holdout, r"2\.4 GB.*variable="),
+        (lmf.holdout, r"6\.9 GB.*variable="),
         (lambda _: lmf.LinkedMatrices(np.broadcast_to(1.0, data.shape)), "0.2 GB.*Dask"),
     ):
         with pytest.raises(lmf.InputError, match=message):
