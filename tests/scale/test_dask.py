@@ -1,7 +1,6 @@
 import logging
 import os
 import signal
-import sys
 
 import dask.array as da
 import numpy as np
@@ -43,7 +42,7 @@ def test_dask_blocks_give_the_result_in_memory(sizes, settings):
 
 
 def test_zarr_to_zarr_on_a_cluster_that_loses_a_worker(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(sys.modules["linkedmf.imputation.impute"], "MOST_HELD_OUT", 0)
+    monkeypatch.setattr("linkedmf.imputation.impute.MOST_HELD_OUT", 0)
     data = lmf.simulate([900, 600], 80, rank=1, missing=0.1).data
     expected = lmf.impute(data, method="ev_bidifac")
     lmf.write_zarr(data, tmp_path / "given.zarr")

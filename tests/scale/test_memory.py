@@ -1,4 +1,3 @@
-import sys
 import tracemalloc
 
 import dask.array as da
@@ -69,7 +68,7 @@ def test_a_large_grids_results_are_computed_block_by_block(monkeypatch, tmp_path
     signal, expected = fit.signal(), lmf.impute(study.data, fit=fit, method="ev_bidifac")
     monkeypatch.setattr(linked, "MOST_HELD", 0)
     monkeypatch.setattr(chunked, "CELLS", 5000)
-    monkeypatch.setattr(sys.modules["linkedmf.imputation.impute"], "MOST_HELD_OUT", 0)
+    monkeypatch.setattr("linkedmf.imputation.impute.MOST_HELD_OUT", 0)
     assert "on demand" in repr(fit.signal())
     lmf.write_zarr(fit.signal(), tmp_path / "signal.zarr")
     pd.testing.assert_frame_equal(
