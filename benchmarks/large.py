@@ -158,10 +158,8 @@ def dask():
                 seconds, filled = timed(
                     lambda: lmf.impute(lmf.read_zarr(given), method="ev_bidifac"), 1
                 )
-                passes, sent = (
-                    client.run_on_scheduler(chunks_read) / chunks,
-                    psutil.net_io_counters().bytes_sent - sent,
-                )
+                passes = client.run_on_scheduler(chunks_read) / chunks
+                sent = psutil.net_io_counters().bytes_sent - sent
                 start = time.perf_counter()
                 for name in ("values", "sd"):
                     lmf.write_zarr(getattr(filled, name), Path(folder, name), overwrite=True)

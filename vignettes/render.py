@@ -48,3 +48,6 @@ if __name__ == "__main__":
         if path.stem != "render" and path.stem in (sys.argv[1:] or [path.stem]):
             print(path.name, flush=True)
             render(path, PAGES)
+    readme = Path("README.md").read_text("utf-8")
+    exec(readme.partition("```python")[2].partition("```")[0], {})
+    Path("example.png").replace(PAGES.parent / "example.png")

@@ -135,11 +135,9 @@ def _fit(blocks: Sequence[_Block], ranks: Sequence[int]) -> _Fit:
         )
         * samples**0.5
     )
-    doubts, likelihood, cells = (
-        np.tile(1e-3 * np.eye(total), (samples, 1, 1)),
-        -np.inf,
-        sum(b.seen.sum() for b in blocks),
-    )
+    doubts = np.tile(1e-3 * np.eye(total), (samples, 1, 1))
+    likelihood = -np.inf
+    cells = sum(b.seen.sum() for b in blocks)
     for cycle in range(1, MOST_CYCLES + 1):  # noqa: B007
         scores, doubts = _reduced(scores, doubts, ranks)
         loadings, noise = map(
@@ -152,11 +150,9 @@ def _fit(blocks: Sequence[_Block], ranks: Sequence[int]) -> _Fit:
                 strict=True,
             ),
         )
-        precisions, pulls, energy = (
-            np.tile(np.eye(total), (samples, 1, 1)),
-            np.zeros((samples, total)),
-            0.0,
-        )
+        precisions = np.tile(np.eye(total), (samples, 1, 1))
+        pulls = np.zeros((samples, total))
+        energy = 0.0
         for block, at, own, variances in zip(blocks, inside, loadings, noise, strict=True):
             weighted = own / variances[:, None]
             precisions[np.ix_(np.arange(samples), at, at)] += grams(
@@ -170,9 +166,9 @@ def _fit(blocks: Sequence[_Block], ranks: Sequence[int]) -> _Fit:
             )
         doubts = np.asarray(np.linalg.inv(precisions))
         scores = np.einsum("sab,sb->as", doubts, pulls)
-        before, likelihood = (
-            likelihood,
-            -(energy + np.linalg.slogdet(precisions)[1].sum() - np.vdot(scores.T, pulls)) / 2,
+        before = likelihood
+        likelihood = (
+            -(energy + np.linalg.slogdet(precisions)[1].sum() - np.vdot(scores.T, pulls)) / 2
         )
         if (gain := (likelihood - before) / max(cells, 1)) < SETTLED:
             break

@@ -38,10 +38,8 @@ def structure_mc(data: LinkedMatrices, seed: int) -> Floats:
     def complete(standard: Floats) -> Floats:
         known = np.nan_to_num(standard)
         for i, j in np.ndindex(len(rows.names), len(cols.names)):
-            inside, lacking = (
-                (rows.within([i]), cols.within([j])),
-                np.isnan(standard[rows.spans[i], cols.spans[j]]),
-            )
+            inside = (rows.within([i]), cols.within([j]))
+            lacking = np.isnan(standard[rows.spans[i], cols.spans[j]])
             for side, given, out in ((ROWS, known, standard), (COLS, known.T, standard.T)):
                 absent = lacking.all(axis=side)
                 lines = np.flatnonzero(inside[1 - side])

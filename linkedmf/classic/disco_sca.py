@@ -85,10 +85,8 @@ def _moments(blocks: Sequence[Floats], axes: Floats) -> Floats:
 
 def _candidates(moments: Floats) -> Iterator[tuple[Bools, Floats]]:
     """Yield targets, as components × blocks, each with its rotation."""
-    patterns, rank = (
-        np.array(list(product([True, False], repeat=len(moments)))[:-1]),
-        moments.shape[1],
-    )
+    patterns = np.array(list(product([True, False], repeat=len(moments)))[:-1])
+    rank = moments.shape[1]
     if math.comb(len(patterns) + rank - 1, rank) <= MOST_TARGETS:
         for chosen in combinations_with_replacement(patterns, rank):
             yield np.array(chosen), rotation(moments, np.array(chosen), np.eye(rank))
@@ -98,10 +96,8 @@ def _candidates(moments: Floats) -> Iterator[tuple[Bools, Floats]]:
         white = np.linalg.inv(np.linalg.cholesky(moments.sum(axis=0)))
         turn, target = polar(np.linalg.eigh(white @ own @ white.T)[1].T @ white), patterns[:0]
         for _ in range(MOST_ASSIGNMENTS):
-            before, target = (
-                target,
-                patterns[_deviations(_shares(moments, turn)[:, None], patterns).argmin(axis=1)],
-            )
+            before = target
+            target = patterns[_deviations(_shares(moments, turn)[:, None], patterns).argmin(axis=1)]
             if np.array_equal(target, before):
                 break
             yield target, (turn := rotation(moments, target, turn))

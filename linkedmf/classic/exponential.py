@@ -89,18 +89,14 @@ def improved(blocks: Sequence[Observed], state: State) -> State:
     """Take one step of IRLS for all the loadings, and one for all the scores."""
     inside, (total, samples) = places(state.ranks), state.scores.shape
     scores = state.scores / np.sqrt(np.mean(state.scores**2, axis=1, keepdims=True) + 1e-300)
-    systems, pulls = (
-        np.tile(SCORE_RIDGE * np.eye(total), (samples, 1, 1)),
-        np.zeros((samples, total)),
-    )
+    systems = np.tile(SCORE_RIDGE * np.eye(total), (samples, 1, 1))
+    pulls = np.zeros((samples, total))
     loadings = []
     for block, at, natural, scale in zip(
         blocks, inside, state.naturals, state.dispersions, strict=True
     ):
-        (weights, response), design = (
-            block.working(natural),
-            np.vstack([np.ones(samples), scores[at]]),
-        )
+        weights, response = block.working(natural)
+        design = np.vstack([np.ones(samples), scores[at]])
         ridge = scale * np.diag([MEAN_RIDGE, *[LOADING_RIDGE] * len(at)])
         loadings.append(own := solved(grams(weights, design) + ridge, response @ design.T))
         if block.family != "gaussian":

@@ -110,11 +110,9 @@ def _observed(
     data: LinkedMatrices, preparation: Preparation, i: int
 ) -> tuple[Observed, tuple[Floats, float]]:
     """Return a block, with the means and the unit that put it on the model's scale."""
-    family, sizes, given = (
-        preparation.families[i],
-        preparation.sizes[i],
-        data.block(i, 0).astype(float),
-    )
+    family = preparation.families[i]
+    sizes = preparation.sizes[i]
+    given = data.block(i, 0).astype(float)
     zeros = np.zeros(len(given))
     if family.name in ("counts", "binary"):
         seen = ~np.isnan(given) & (sizes > 0)
@@ -194,10 +192,8 @@ def _cost(blocks: Sequence[Observed]) -> float:
 
 def _by_bic(blocks: Sequence[Observed], state: State, limits: Sequence[int]) -> State:
     """Move to the best neighbouring ranks, for as long as that lowers the BIC."""
-    heights, present = (
-        [len(own.values) for own in blocks],
-        [own.seen.any(axis=0).sum() for own in blocks],
-    )
+    heights = [len(own.values) for own in blocks]
+    present = [own.seen.any(axis=0).sum() for own in blocks]
     sizes = np.add([sum(heights), *heights], [state.scores.shape[1], *present])
 
     def bic(own: State) -> float:
@@ -255,11 +251,9 @@ def _model(
     for i, (block, at, (level, unit)) in enumerate(
         zip(blocks, places(state.ranks), units, strict=True)
     ):
-        own, natural, present = (
-            state.loadings[i][:, 1:].copy(),
-            state.naturals[i],
-            block.seen.any(axis=0),
-        )
+        own = state.loadings[i][:, 1:].copy()
+        natural = state.naturals[i]
+        present = block.seen.any(axis=0)
         design = np.vstack([np.ones(scores.shape[1]), scores[:joint]])
         slopes = np.linalg.lstsq(design.T[present], scores[at[joint:]].T[present])[0].T
         scores[at[joint:]] = (scores[at[joint:]] - slopes @ design) * present

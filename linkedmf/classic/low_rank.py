@@ -23,6 +23,7 @@ NAMES: dict[Shrinkage, str] = {"evb": "EB", "soft": "NN", "hard": "HT"}
 HELD_SHARE, RANK_GROWTH, PATIENCE = 0.1, 1.15, 3
 TRIAL_CYCLES, MOST_CYCLES, SETTLED = 8, 500, 0.002  # the fill's change, in sd of the noise
 SPARES = 3
+RUNAWAY = 1.1  # times the held-out error of the trial
 
 
 def low_rank(
@@ -122,17 +123,25 @@ def _hard(
 def _validated(values: Floats, rng: np.random.Generator) -> int:
     """Raise the rank until the error on held-out entries has stopped falling."""
     held = (rng.random(values.shape) < HELD_SHARE) & ~np.isnan(values)
-    masked, errors, found, rank = (
-        np.where(held, np.nan, values),
-        {0: np.sum(values[held] ** 2)},
-        None,
-        1,
-    )
+    masked = np.where(held, np.nan, values)
+    errors = {0: float(np.sum(values[held] ** 2))}
+    found = None
+    rank = 1
+
+    def error(factors: Factors) -> float:
+        return float(np.sum((values - factors[ROWS].T @ factors[COLS])[held] ** 2))
+
     while rank < min(values.shape) and min(errors.values()) in list(errors.values())[-PATIENCE:]:
         found, _ = _truncated(masked, rank, found, TRIAL_CYCLES)
-        errors[rank] = np.sum((values - found[ROWS].T @ found[COLS])[held] ** 2)
+        errors[rank] = error(found)
         rank = max(rank + 1, round(rank * RANK_GROWTH))
-    return min(errors, key=errors.__getitem__)
+    # A rank can do well after a few cycles, and then run away in the holes as it converges.
+    best = min(errors, key=errors.__getitem__)
+    for rank in sorted((own for own in errors if 0 < own <= best), reverse=True):
+        found, _ = _truncated(masked, rank, None, MOST_CYCLES)
+        if error(found) <= RUNAWAY * errors[rank] + SETTLED**2 * held.sum():
+            return rank
+    return 0
 
 
 def _truncated(
@@ -143,11 +152,9 @@ def _truncated(
     filled = np.nan_to_num(values)
     if start is not None:
         filled.flat[holes] = (start[ROWS].T @ start[COLS]).flat[holes]
-    axes, done, change = (
-        leading(filled, rank + SPARES),
-        0,
-        np.inf if len(holes) and rank else 0.0,
-    )
+    axes = leading(filled, rank + SPARES)
+    done = 0
+    change = np.inf if len(holes) and rank else 0.0
     while change > SETTLED and done < cycles:
         fill = ((filled @ axes[:rank].T) @ axes[:rank]).take(holes)
         done, change = done + 1, float(np.sqrt(np.mean((fill - filled.take(holes)) ** 2)))

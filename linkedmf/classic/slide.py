@@ -95,10 +95,8 @@ def _path(
     # No more components than the blocks could need: those of each, and a few.
     width = sum(evb_rank(own, b.shape) + 2 for own, b in zip(spectra, blocks, strict=True))
     axes, before = right_axes(np.vstack(roots))[1], None
-    axes, limits = (
-        axes[: min(width, int(MOST_RANK * len(axes)))],
-        [MOST_RANK * min(b.shape) for b in blocks],
-    )
+    axes = axes[: min(width, int(MOST_RANK * len(axes)))]
+    limits = [MOST_RANK * min(b.shape) for b in blocks]
     lowest = np.clip(LOWEST_PENALTY * min(edges), 1e-3 * highest, highest / 2)
     for penalty in np.geomspace(lowest, highest, count):
         gain = 0.0
@@ -191,10 +189,8 @@ class _Fold:
 
 
 def _folds(blocks: Sequence[Floats], rng: np.random.Generator) -> Iterator[_Fold]:
-    columns, rows = (
-        rng.permutation(blocks[0].shape[1]) % FOLDS,
-        [rng.permutation(len(own)) % FOLDS for own in blocks],
-    )
+    columns = rng.permutation(blocks[0].shape[1]) % FOLDS
+    rows = [rng.permutation(len(own)) % FOLDS for own in blocks]
     parts = [
         [
             [compressed(own[(at == fold) == held]) for own, at in zip(blocks, rows, strict=True)]

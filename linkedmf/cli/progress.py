@@ -28,10 +28,8 @@ class _Handler(logging.Handler):
 @contextmanager
 def progress(*, quiet: bool) -> Iterator[None]:
     """Show what the package is doing: as a status line in a terminal, else every few seconds."""
-    console, logger = (
-        Console(stderr=True, quiet=quiet, soft_wrap=True),
-        logging.getLogger("linkedmf"),
-    )
+    console = Console(stderr=True, quiet=quiet, soft_wrap=True)
+    logger = logging.getLogger("linkedmf")
     with ExitStack() as stack:
         if console.is_terminal:
             handler = _Handler(stack.enter_context(console.status("")).update, 0.0)

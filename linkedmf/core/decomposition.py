@@ -230,10 +230,8 @@ class Decomposition(Displayed):
         """Return the means plus the signal, in every cell, back on the input's scale."""
 
         def block(i: int, j: int) -> Chunked:
-            linear, span = (
-                self._signal(self.modules, i, j, means=True),
-                self.data.axes[COLS].spans[j],
-            )
+            linear = self._signal(self.modules, i, j, means=True)
+            span = self.data.axes[COLS].spans[j]
             family, sizes = self.preparation.families[i], self.preparation.sizes[i, span]
             return linear.map(
                 lambda rows, columns: partial(family.part(rows).expected, sizes=sizes[columns])

@@ -70,10 +70,8 @@ class Family:
         if name != "counts":
             return cls(name)
         seen = ~np.isnan(values) & (np.nansum(values, axis=0) > 0)
-        counts, steady = (
-            np.maximum(seen.sum(axis=1), 1),
-            seen.any(axis=1) & ~(seen & (values == 0)).any(axis=1),
-        )
+        counts = np.maximum(seen.sum(axis=1), 1)
+        steady = seen.any(axis=1) & ~(seen & (values == 0)).any(axis=1)
         by_ratio = bool(
             steady.sum() >= max(STEADY_FEATURES, STEADY_SHARE * np.any(values > 0, axis=1).sum())
         )

@@ -19,10 +19,8 @@ def respelled(labels: pd.Index, known: pd.Index, source: str) -> pd.Index:
     if not len(own) or not len(theirs):
         return labels
     keys, known_keys = list(map(_key, own)), list(map(_key, theirs))
-    counts, twins = (
-        Counter(R_SPELLING.sub(".", str(key)) for key in (*keys, *known_keys)),
-        dict(zip(known_keys, theirs, strict=True)),
-    )
+    counts = Counter(R_SPELLING.sub(".", str(key)) for key in (*keys, *known_keys))
+    twins = dict(zip(known_keys, theirs, strict=True))
     found = {
         label: twins[key]
         for label, key in zip(own, keys, strict=True)

@@ -76,11 +76,9 @@ def component_sums(
     values: Chunked, means: Floats, left: Floats, right: Floats
 ) -> tuple[Floats, Floats]:
     """Return each row's count, total and residual sum of squares, and each component's part."""
-    rows, parts, regions = (
-        np.zeros((3, len(means))),
-        np.zeros(len(left)),
-        values.regions(values.long),
-    )
+    rows = np.zeros((3, len(means)))
+    parts = np.zeros(len(left))
+    regions = values.regions(values.long)
     tasks = (
         values.call(partial(_chunk_sums, means[a], left[:, a], right[:, b]), values.plan(a, b))
         for a, b in regions

@@ -72,10 +72,8 @@ class Leftovers:
         rows, cols = (
             [tuple(range(len(sizes))), *zip(range(len(sizes)))] for sizes in presence.sizes
         )
-        self._evidence, self._supports = (
-            evidence,
-            observable([Support(a, b) for a in rows for b in cols], presence),
-        )
+        self._evidence = evidence
+        self._supports = observable([Support(a, b) for a in rows for b in cols], presence)
         self._inside: dict[tuple[int, int], list[int]] = defaultdict(list)
         for k, support in enumerate(self._supports):
             for at in product(support.rows, support.cols):

@@ -52,10 +52,8 @@ class Scaled:
     def noise_variance(self) -> float:
         """Return EVB's estimate. It needs only the sum of the squares that were not found."""
         found, (m, n) = self.spectrum.squares, self.sizes
-        total, others = (
-            np.sum(self.matrix.data**2, dtype=np.float64),
-            max(min(m, n) - len(found), 0),
-        )
+        total = np.sum(self.matrix.data**2, dtype=np.float64)
+        others = max(min(m, n) - len(found), 0)
         rest = np.full(others, np.clip((total - found.sum()) / max(others, 1), 0, found[-1]))
         # A block of exactly low rank has no noise but rounding.
         return max(noise_variance(np.concatenate([found, rest]), m, n), 1e-7 * total / (m * n))

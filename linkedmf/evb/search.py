@@ -41,11 +41,9 @@ def search(
         np.vstack, zip(empty, *(principal_axes(*own) for own in start.values()), strict=True)
     )
     evidence = Evidence(grid, (left, right))
-    state, leftovers, found = (
-        _Posterior(evidence),
-        Leftovers(evidence, rng),
-        dict[Support, Factors](),
-    )
+    state = _Posterior(evidence)
+    leftovers = Leftovers(evidence, rng)
+    found = dict[Support, Factors]()
     new = (left, right) if start else leftovers.find((left, right))
     for number in range(1, MOST_ROUNDS + 1):
         if not len(new[ROWS]):

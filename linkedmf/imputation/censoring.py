@@ -80,8 +80,10 @@ class Limit:
             second += weights[feature] * (
                 shift * (shift - 2 * drop) + sd**2 * (1 - drop * z / width)
             )
-        narrowed = np.sqrt(np.maximum(second - first**2, 0))
-        return guesses.mean + first, narrowed, _NODES @ posterior * mean_sd
+        # Being missing would narrow a normal error, but real low values have a long tail. So it
+        # moves a guess, and leaves it no more certain.
+        spread = np.sqrt(np.maximum(second - first**2, sd**2 + mean_sd[feature] ** 2))
+        return guesses.mean + first, spread, _NODES @ posterior * mean_sd
 
     @classmethod
     def _most_likely(cls, expected: Floats, missing: Bools) -> "Limit":

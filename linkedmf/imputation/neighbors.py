@@ -91,10 +91,8 @@ class Search:
         candidates = (probe[dealt.ravel()] * (dealt.ravel() >= 0)[:, None]).T
         place = np.full(len(probe), -1)
         place[dealt[dealt >= 0]] = np.flatnonzero(dealt >= 0)
-        positions, closeness = (
-            np.empty((len(probe), GROUPS), np.intp),
-            np.empty((len(probe), GROUPS)),
-        )
+        positions = np.empty((len(probe), GROUPS), np.intp)
+        closeness = np.empty((len(probe), GROUPS))
         step = max(1, CELLS_AT_ONCE // dealt.size)
         for some in (slice(at, at + step) for at in range(0, len(probe), step)):
             similar = probe[some] @ candidates

@@ -55,10 +55,8 @@ class Imputation(Displayed):
         self, fit: Decomposition, imputer: Imputer, filled: Filled, outward: Outward
     ) -> None:
         self.fit, self._imputer, self._filled, self._outward = fit, imputer, filled, outward
-        self.values, self.sd = (
-            self._grid(filled.values, lambda p: p),
-            filled.samples.grid(outward.sd(fit, filled)),
-        )
+        self.values = self._grid(filled.values, lambda p: p)
+        self.sd = filled.samples.grid(outward.sd(fit, filled))
         self.was_missing = filled.samples.grid(np.isnan(outward.given.values))
         self.only_mean = filled.samples.grid(filled.only_mean)
 

@@ -15,10 +15,8 @@ NAMES = re.compile(
     r"|name|description|(gene|hugo|hgnc)?symbol|genenames?"
 )
 # These could also name a sample, unless another column shows the table to be annotated so.
-DOUBTFUL, TELLING = (
-    re.compile("pos|rt|start|end|stop|mass|width"),
-    re.compile("chr.*|seqnames|.*mz"),
-)
+DOUBTFUL = re.compile("pos|rt|start|end|stop|mass|width")
+TELLING = re.compile("chr.*|seqnames|.*mz")
 NUMBER = re.compile(r"[−+-]?([\d.,]*\d[\d.,]*(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
 # What stands for a value that could not be measured. It makes no column an annotation.
 FAILED = re.compile(r"[<>#].*|b?lo[dq]|bdl|filtered|failed", re.IGNORECASE)

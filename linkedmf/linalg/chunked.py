@@ -65,10 +65,8 @@ class Chunked:
                 given.shape, dtype, partial(taken, given), False, isinstance(given, SparseValues)
             )
         order, parts = slice(None, None, -1 if transpose else 1), given.to_delayed()
-        parts, starts = (
-            parts.T if transpose else parts,
-            [np.cumsum([0, *n]) for n in given.chunks[order]],
-        )
+        parts = parts.T if transpose else parts
+        starts = [np.cumsum([0, *n]) for n in given.chunks[order]]
 
         def plan(*region: Ints) -> Task:
             # Each stored chunk is cut where it is read, so a task never holds more than it needs.

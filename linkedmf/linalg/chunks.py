@@ -179,10 +179,8 @@ def _sparse_part(chunk: SparseValues, axis: int, at: Ints | slice) -> SparseValu
         else (chunk.offset[0][:, at], chunk.offset[1])
     )
     if axis and isinstance(at, slice):  # several times faster than SciPy's own
-        cells, ends = (
-            slice(ends[at.start], ends[at.stop]),
-            ends[at.start : at.stop + 1] - ends[at.start],
-        )
+        cells = slice(ends[at.start], ends[at.stop])
+        ends = ends[at.start : at.stop + 1] - ends[at.start]
         part = type(matrix)(
             (matrix.data[cells], matrix.indices[cells], ends), (shape[0], len(ends) - 1)
         )

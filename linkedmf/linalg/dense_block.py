@@ -35,12 +35,10 @@ class DenseBlock(BlockOperator):
     @cached_property
     def totals(self) -> Totals:
         xp, (height, width) = self._xp, self.shape
-        ones, sums, counts, by_column = (
-            xp.ones(width, dtype=xp.float64),
-            [],
-            [],
-            np.full(width, height),
-        )
+        ones = xp.ones(width, dtype=xp.float64)
+        sums = []
+        counts = []
+        by_column = np.full(width, height)
         for rows in self._pieces:
             piece = xp.astype(self._given[rows, :], xp.float64, copy=False)
             sums.append(to_host(piece @ ones))

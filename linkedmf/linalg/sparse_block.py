@@ -101,11 +101,9 @@ class SparseOperator(BlockOperator):
 
     def _residuals(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
         """Return the rows' sums, and sums of squares, of the observed cells less leftᵀ @ right."""
-        (rows, columns), scale, (sums, squares) = (
-            self._values.seen,
-            self._units.scale,
-            self._moments,
-        )
+        rows, columns = self._values.seen
+        scale = self._units.scale
+        sums, squares = self._moments
         signal = to_host(self._stored(self._xp.asarray(right), transpose=True))
         products = np.vstack([self._offset_products, sums, signal])
         left, right = map(

@@ -22,11 +22,9 @@ class Spectrum:
 
 def leading(matrix: Sparse, start: Singles, steps: int, xp: Namespace = np) -> Spectrum:
     """Return as many components as `start` has columns, or fewer if the matrix has no more."""
-    forth, back, axes = (
-        Products(by_row(matrix), xp),
-        Products(by_row(matrix.T), xp),
-        xp.asarray(start),
-    )
+    forth = Products(by_row(matrix), xp)
+    back = Products(by_row(matrix.T), xp)
+    axes = xp.asarray(start)
     for _ in range(steps):
         axes = back.times(forth.times(axes))
         squares, turn = _principal(axes)

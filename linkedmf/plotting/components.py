@@ -42,10 +42,8 @@ def scores(
     if not fit.modules:
         return style.nothing(ax)
     chosen = [_checked(fit, own) for own in (x, y) if own is not None]
-    values, shown = (
-        _covariate(fit, by, covariates),
-        fit.informed[[k for k, _ in chosen]].all(axis=1),
-    )
+    values = _covariate(fit, by, covariates)
+    shown = fit.informed[[k for k, _ in chosen]].all(axis=1)
     if not shown.any():
         raise InputError(f"No sample is in both {' and '.join(module_name(k) for k, _ in chosen)}.")
     points, values = fit.scores[chosen][shown].to_numpy().T, values[shown]

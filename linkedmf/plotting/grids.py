@@ -114,11 +114,9 @@ def missingness(data: Any, *, ax: Axes | None = None) -> Axes:
     data = data.take(*thinned(data))
     ax, (rows, cols) = style.axes(ax, 7, 4.6), data.axes
     starts = [[_evenly(axis, at) for at in range(len(axis.names))] for axis in data.axes]
-    columns, strips, shares = (
-        np.concatenate([s.start + at for s, at in zip(cols.spans, starts[COLS], strict=True)]),
-        [],
-        [],
-    )
+    columns = np.concatenate([s.start + at for s, at in zip(cols.spans, starts[COLS], strict=True)])
+    strips = []
+    shares = []
     for i, own in enumerate(starts[ROWS]):
         holes = np.isnan(data.row_set(i))
         holes = holes[np.argsort(holes.sum(axis=1), kind="stable")]

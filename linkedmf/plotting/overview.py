@@ -35,10 +35,8 @@ def modules(fit: Decomposition, *, most: int = 25, ax: Axes | None = None) -> Ax
     for y, k in enumerate(shown):
         support = fit.modules[k].support
         own = np.array([max(shares.get((module_name(k), rows[i]), 0), 0) for i in support.rows])
-        left, right = (
-            [places[i] for i in support.rows],
-            [places[len(rows) + j] for j in support.cols],
-        )
+        left = [places[i] for i in support.rows]
+        right = [places[len(rows) + j] for j in support.cols]
         ax.axhline(y, color=style.LIGHT, linewidth=0.5, zorder=0)
         ax.scatter(left, [y] * len(left), 8 + 500 * own, style.COLORS[0], linewidths=0)
         ax.scatter(right, [y] * len(right), 50, style.COLORS[1], marker="s")

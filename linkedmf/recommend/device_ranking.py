@@ -15,10 +15,8 @@ def top_on_device(
 ) -> tuple[Ints, Singles]:
     """Return what `ranking.top` does, for tiles that are on a device."""
     found, scores = np.empty((len(users), k), np.intp), np.empty((len(users), k), np.float32)
-    step, hidden = (
-        max(TILE_CELLS // max(len(items), 1), 1),
-        None if omit is None else omit[:, items],
-    )
+    step = max(TILE_CELLS // max(len(items), 1), 1)
+    hidden = None if omit is None else omit[:, items]
     for at in (slice(start, start + step) for start in range(0, len(users), step)):
         tile = tiles(users[at])
         if hidden is not None:

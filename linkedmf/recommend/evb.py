@@ -59,10 +59,8 @@ class EVB(Recommender[Posterior | Spectral]):
         if isinstance(scorer, Spectral):
             return _of_implicit(catalog, scorer)
         users, items, scale = scorer.users.astype(float), scorer.items.astype(float), scorer.scale
-        means, sd = (
-            scale.offset + scale.unit * items[:, 0],
-            np.full(len(items), scale.unit * scorer.noise**0.5),
-        )
+        means = scale.offset + scale.unit * items[:, 0]
+        sd = np.full(len(items), scale.unit * scorer.noise**0.5)
         vectors = users[:, 1:], scale.unit * items[:, 1:]
         return decomposition(catalog, vectors, means, sd, scorer.convergence, {})
 

@@ -150,10 +150,8 @@ def _builder(
 
     def build(choices: Mapping[str, float]) -> Spectral:
         roots = shrunk(choices["kept"])
-        rank, lift = (
-            len(roots),
-            singles((catalog.counts[ITEM] + 1.0) ** choices["popularity"]) / scaled.column_scale,
-        )
+        rank = len(roots)
+        lift = singles((catalog.counts[ITEM] + 1.0) ** choices["popularity"]) / scaled.column_scale
         vectors = [spectrum.scores[:, :rank] / scaled.row_scale[:, None], spectrum.axes[:, :rank]]
         for side in SIDES:
             if weight := choices[f"{NOUNS[side]}_features"]:

@@ -26,10 +26,8 @@ class Posterior(Scorer):
 
     def user_vectors(self, catalog: Catalog) -> Singles:
         """Return the posterior means of a catalogue's users, who rated only items of the fit."""
-        cells, centers = (
-            by_row(catalog.pairs, self.scale.inward(catalog.pairs.data)),
-            self.prior.centers(catalog),
-        )
+        cells = by_row(catalog.pairs, self.scale.inward(catalog.pairs.data))
+        centers = self.prior.centers(catalog)
         own = with_biases(USER, centers[:, 1], centers[:, BIASES:])
         solve_rows(
             cells,

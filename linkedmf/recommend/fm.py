@@ -136,10 +136,8 @@ class FM(Trained[Contextual]):
         scaled = by_row(design, design.data / units[design.indices])[:, order]
         # So the sum of a row's factors has the same prior variance, however many features it has.
         variance = count / max(np.sum(scaled.data**2, dtype=float), count)
-        scale, rng = (
-            replace(_scale(targets), range=(-np.inf, np.inf)),
-            np.random.default_rng(self.seed),
-        )
+        scale = replace(_scale(targets), range=(-np.inf, np.inf))
+        rng = np.random.default_rng(self.seed)
         with serial_blas():
             solver = Solver([Group.new(size, self.rank, variance) for size in sizes], 1.0, rng)
             solver.prepare(scaled, scale.inward(targets), binary=scale.link == "probit")
@@ -198,11 +196,9 @@ class _Learner:
     def __init__(
         self, model: FM, seen: Catalog, catalog: Catalog, rng: np.random.Generator
     ) -> None:
-        self._context, self._rng, rated = (
-            Context.of(model.groups, catalog),
-            rng,
-            as_rated(seen, rng),
-        )
+        self._context = Context.of(model.groups, catalog)
+        self._rng = rng
+        rated = as_rated(seen, rng)
         self._scale = _scale((catalog if catalog.rated else rated).pairs.data)
         standard = Scale.standard(rated.pairs.data) if self._scale.link == "probit" else self._scale
         patterned = [
@@ -239,11 +235,9 @@ class _Learner:
 
     def scorer(self) -> Contextual:
         solver, means = self._solver, self._solver.means
-        users, items, prior = (
-            means[solver.spans[USER]],
-            means[solver.spans[ITEM]],
-            solver.priors[USER],
-        )
+        users = means[solver.spans[USER]]
+        items = means[solver.spans[ITEM]]
+        prior = solver.priors[USER]
         return Contextual(
             users=with_biases(USER, users[:, 0], users[:, 1:]),
             items=with_biases(ITEM, items[:, 0] + solver.bias, items[:, 1:]),

@@ -85,10 +85,8 @@ class Solver:
         features = self._by_feature
         squares = by_row(features, features.data**2)
         counts, diagonal = squares.sum(axis=1)[:, None], (squares @ self._errors)[:, None]
-        even, weighted = (
-            singles((counts + counts.mean() + 1e-9) ** -0.5),
-            by_row(features, features.data * self._errors[features.indices]),
-        )
+        even = singles((counts + counts.mean() + 1e-9) ** -0.5)
+        weighted = by_row(features, features.data * self._errors[features.indices])
 
         def product(axes: Singles) -> Any:
             parts = np.array_split(even * axes, 1 + design.shape[0] * rank // CELLS_AT_ONCE, axis=1)
@@ -177,11 +175,9 @@ def _update(
             sums[at, 0], sums[at, 1], sums[at, 2] = 1 - pairwise, 0, 0
         for j in range(means.shape[1] if k else 0):
             for cell in range(np.uint32(ends[j]), np.uint32(ends[j + 1])):
-                n, m, s = (
-                    np.uint32(examples[cell]),
-                    values[cell] * means[k, j],
-                    values[cell] ** 2 * spread[k, j],
-                )
+                n = np.uint32(examples[cell])
+                m = values[cell] * means[k, j]
+                s = values[cell] ** 2 * spread[k, j]
                 sums[n, 0] += m
                 sums[n, 1] += s
                 sums[n, 2] += s * m

@@ -191,13 +191,11 @@ class _Learner:
     def __init__(
         self, model: NCF, scorer: Neural, rate: float, rng: np.random.Generator, *, frozen: bool
     ) -> None:
-        self._model, self._scorer, self._rate, self._rng, self._frozen = (
-            model,
-            scorer,
-            rate,
-            rng,
-            frozen,
-        )
+        self._model = model
+        self._scorer = scorer
+        self._rate = rate
+        self._rng = rng
+        self._frozen = frozen
         self._xp = np if frozen else device_namespace(model.device)
         self._users, self._items = (Table.of(own, FIRST_MEMORY) for own in scorer.vectors)
         self._dense = [

@@ -129,11 +129,9 @@ def _cell(
     for n in range(count):
         u = users[inside[n]]
         state, negatives[n] = draw(state, pool, history, ends[u], ends[u + 1])
-    gradients, last_user, last_item = (
-        np.empty((3, p.shape[1]), np.float32),
-        len(p_centers) - 1,
-        len(q_centers) - 1,
-    )
+    gradients = np.empty((3, p.shape[1]), np.float32)
+    last_user = len(p_centers) - 1
+    last_item = len(q_centers) - 1
     free = np.empty((2, p.shape[1]), np.float32)
     for k in range(p.shape[1]):
         free[0, k], free[1, k] = k != 0, k != 1  # those coordinates hold the ones for the biases
@@ -152,11 +150,9 @@ def _cell(
         up, down = slopes(loss, own, other, chosen[at], draws, catalog)
         if j >= 0 and (up != 0 or down != 0):
             a, b = np.float32(up), np.float32(down)
-            cu, ci, cj = (
-                np.minimum(u, last_user),
-                np.minimum(i, last_item),
-                np.minimum(j, last_item),
-            )
+            cu = np.minimum(u, last_user)
+            ci = np.minimum(i, last_item)
+            cj = np.minimum(j, last_item)
             for k in range(p.shape[1]):
                 by_user = a * q[i, k] + b * q[j, k] + penalty * (p[u, k] - p_centers[cu, k])
                 gradients[0, k] = free[0, k] * by_user

@@ -73,20 +73,16 @@ def _in_detail(fit: Decomposition, summary: pd.DataFrame, by: str) -> pd.DataFra
     (rows, cols), places = fit.data.axes, spans(module.rank for module in fit.modules)
     index = fit.components.index
     totals, errors = np.zeros((2, sum(rows.sizes)))
-    parts, inside = (
-        np.zeros((len(rows.names), len(index))),
-        np.zeros((len(rows.names), len(index)), bool),
-    )
+    parts = np.zeros((len(rows.names), len(index)))
+    inside = np.zeros((len(rows.names), len(index)), bool)
     empty = [np.zeros((0, size)) for size in fit.data.shape]
     lefts, rights = map(np.vstack, zip(empty, *(m.components for m in fit.modules), strict=True))
     for i, j in np.ndindex(len(rows.names), len(cols.names)):
         covering = np.zeros(len(index), bool)
         for module, place in zip(fit.modules, places, strict=True):
             covering[place] = i in module.support.rows and j in module.support.cols
-        left, right = (
-            lefts[covering, rows.spans[i]] * fit.model.noise_sd[i][j],
-            rights[covering, cols.spans[j]],
-        )
+        left = lefts[covering, rows.spans[i]] * fit.model.noise_sd[i][j]
+        right = rights[covering, cols.spans[j]]
         sums, own = component_sums(fit.working.chunked(i, j), fit.model.means[i][j], left, right)
         totals[rows.spans[i]] += sums[1]
         errors[rows.spans[i]] += sums[2]

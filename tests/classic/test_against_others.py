@@ -28,10 +28,8 @@ def test_jive_gives_r_jives_result():
             rdata.read_rda(SHARED_DATA / "reference" / f"{n}.rda")
             for n in ("SimData", "SimResults")
         )
-    fit, theirs = (
-        lmf.jive(lmf.LinkedMatrices.vertical(list(given["SimData"].values()))),
-        theirs["Results"],
-    )
+    fit = lmf.jive(lmf.LinkedMatrices.vertical(list(given["SimData"].values())))
+    theirs = theirs["Results"]
     assert [m.rank for m in fit.modules] == [*theirs["rankJ"], *theirs["rankA"]]
     for i, scale in enumerate(theirs["scale"]["Scale Values"]):
         assert relative_error(fit.signal(0).block(i, 0), scale * theirs["joint"][i]) < 0.01
@@ -104,10 +102,8 @@ def test_slide_and_disco_find_partly_shared_structure():
 
 
 def test_discos_rotation_reaches_a_target_that_can_be_met():
-    rng, target = (
-        np.random.default_rng(0),
-        np.array([[1, 1, 1], [1, 0, 0], [0, 1, 1], [0, 0, 1], [1, 1, 0]], bool),
-    )
+    rng = np.random.default_rng(0)
+    target = np.array([[1, 1, 1], [1, 0, 0], [0, 1, 1], [0, 0, 1], [1, 1, 0]], bool)
     mix = ortho_group.rvs(5, random_state=0)
     loadings = [mix @ (own[:, None] * rng.normal(size=(5, 30))) for own in target.T]
     turn = rotation(np.array([own @ own.T for own in loadings]), target, np.eye(5))

@@ -25,11 +25,9 @@ def load(path, **options):
 
 def check_outputs(source, folder, name):
     """Check the labels, the order and the observed values. Returns the filled table."""
-    given, filled, marks = (
-        load(source),
-        load(folder / f"{name}.tsv"),
-        load(folder / f"{name}.imputed.tsv"),
-    )
+    given = load(source)
+    filled = load(folder / f"{name}.tsv")
+    marks = load(folder / f"{name}.imputed.tsv")
     pd.testing.assert_index_equal(filled.index, given.index)
     assert list(filled.columns[: given.shape[1]]) == list(given.columns)
     expected = given.reindex(columns=filled.columns)

@@ -19,18 +19,20 @@ def test_the_correction_matches_a_simulation_of_its_model():
     lost = (values < 0.5 + 0.6 * rng.standard_normal(10**6)) | (rng.random(10**6) < 0.1)
     guesses = Guesses(np.array([1.0]), np.array([0.8]), np.array([0]), np.array([0.4]), np.zeros(1))
     mean, sd, _ = Limit(level=0.5, width=1.0, at_random=0.1).correct(guesses)
-    assert [mean[0], sd[0]] == pytest.approx([values[lost].mean(), values[lost].std()], abs=0.01)
+    assert mean[0] == pytest.approx(values[lost].mean(), abs=0.01)
+    assert sd[0] == pytest.approx(values.std(), abs=0.01)
 
 
 @sources
 @pytest.mark.parametrize("softness", [0, 0.5, 1])
 def test_most_of_the_upward_bias_goes(source, softness):
     case = censored(source(), softness)
-    (bias, error, _), (plain_bias, plain_error, _) = (
+    (bias, error, coverage), (plain_bias, plain_error, _) = (
         bias_and_error(*case, censoring=c) for c in (True, False)
     )
     assert abs(bias) < 0.35 * plain_bias
     assert error < plain_error
+    assert 0.78 < coverage < 0.96
 
 
 @sources

@@ -10,10 +10,8 @@ from tests.support import low_rank, relative_error
 @pytest.mark.parametrize("wide", [False, True])
 def test_entry_regressions_are_ridge_regressions_on_the_observed_rows(wide):
     rng = np.random.default_rng(0)
-    tall, seen = (
-        low_rank(rng, 200, 20, 4) + rng.standard_normal((200, 20)),
-        rng.random((200, 20)) > 0.1,
-    )
+    tall = low_rank(rng, 200, 20, 4) + rng.standard_normal((200, 20))
+    seen = rng.random((200, 20)) > 0.1
     ridge, expected = Ridge(0.5 * np.sum(tall**2) / np.sqrt(tall.size), fit_intercept=False), []
     for target in range(20):
         others, rows = np.delete(tall, target, axis=1), seen[:, target]

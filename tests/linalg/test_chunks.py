@@ -35,10 +35,8 @@ def test_takes_compose_and_keep_their_holes(kind, data):
             np.array(data.draw(st.lists(st.integers(-1, n - 1), min_size=1, max_size=9)))
             for n in expected.shape
         ]
-        found, expected = (
-            found.take(*at),
-            np.pad(expected, (0, 1), constant_values=np.nan)[np.ix_(*at)],
-        )
+        found = found.take(*at)
+        expected = np.pad(expected, (0, 1), constant_values=np.nan)[np.ix_(*at)]
     np.testing.assert_array_equal(found.dense(), expected)
     np.testing.assert_array_equal(found.counts[0], np.isfinite(expected).sum(axis=1))
 

@@ -51,10 +51,8 @@ def test_a_device_gives_the_cpus_model_and_its_best_items(case, xp):
 def test_the_top_on_a_device_is_that_of_a_stable_sort(k, xp, monkeypatch):
     monkeypatch.setattr(device_ranking, "TILE_CELLS", 1000)
     rng = np.random.default_rng(0)
-    scores, hidden = (
-        rng.integers(30, size=(20, 150)).astype(np.float32),
-        rng.random((20, 150)) < 0.3,
-    )
+    scores = rng.integers(30, size=(20, 150)).astype(np.float32)
+    hidden = rng.random((20, 150)) < 0.3
     found, _ = device_ranking.top_on_device(
         lambda users: xp.asarray(scores[users]),
         np.arange(20),

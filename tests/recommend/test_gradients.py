@@ -152,11 +152,9 @@ def test_a_masked_update_minimises_the_expected_error(rng):
 
 
 def test_the_regression_on_features_is_ridge_regression(rng):
-    design, targets, weights = (
-        sparse.random_array((30, 6), density=0.4, rng=rng),
-        rng.normal(size=(30, 2)),
-        rng.random(30),
-    )
+    design = sparse.random_array((30, 6), density=0.4, rng=rng)
+    targets = rng.normal(size=(30, 2))
+    weights = rng.random(30)
     found = Regression(design).improved(
         np.ones((6, 2), np.float32), singles(targets), weights, 0.3, 40
     )

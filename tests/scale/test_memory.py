@@ -18,10 +18,8 @@ pytestmark = without_notes
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_fit_peaks_under_three_times_the_data(dtype):
     given = lmf.simulate([30_000, 20_000], [600, 400], rank=1, missing=0.1)
-    planted, given = (
-        ranks(given.truth),
-        [[b.astype(dtype) for b in row] for row in given.data.blocks],
-    )
+    planted = ranks(given.truth)
+    given = [[b.astype(dtype) for b in row] for row in given.data.blocks]
     size = sum(block.nbytes for row in given for block in row)
     tracemalloc.start()
     fit = lmf.ev_bidifac(lmf.LinkedMatrices(given))
@@ -75,10 +73,8 @@ def test_a_large_grids_results_are_computed_block_by_block(monkeypatch, tmp_path
         lmf.read_zarr(tmp_path / "signal.zarr").to_frame(), signal.to_frame()
     )
 
-    filled, holes = (
-        lmf.impute(study.data, fit=fit, method="ev_bidifac"),
-        expected.was_missing.to_numpy(),
-    )
+    filled = lmf.impute(study.data, fit=fit, method="ev_bidifac")
+    holes = expected.was_missing.to_numpy()
     assert "on demand" in repr(filled.values)
     np.testing.assert_array_equal(filled.was_missing.to_numpy(), holes)
     np.testing.assert_array_equal(filled.values.to_numpy()[~holes], truth[~holes])
