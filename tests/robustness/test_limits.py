@@ -15,7 +15,8 @@ import pytest
 import linkedmf as lmf
 
 CAPPED = """
-import resource, sys
+import os, resource
+os.environ.update(OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')  # each thread reserves memory
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from linkedmf.cli.main import app
