@@ -23,13 +23,14 @@ nav:
       - vignettes/brca.md
       - vignettes/expression.md
       - vignettes/recommending.md
-  - method.md
-  - method-recommend.md
-  - benchmarks.md
-  - benchmarks-recommend.md
-  - gpu.md
-  - architecture.md
-  - development.md
+  - Inside:
+      - method.md
+      - method-recommend.md
+      - benchmarks.md
+      - benchmarks-recommend.md
+      - gpu.md
+      - architecture.md
+      - development.md
 theme:
   name: readthedocs
   highlightjs: false
