@@ -7,7 +7,7 @@ import numpy as np
 from linkedmf.classic.low_rank import low_rank
 from linkedmf.core.linked import LinkedMatrices
 from linkedmf.core.presence import COLS, ROWS
-from linkedmf.evb.means import average
+from linkedmf.evb.means import average_or_overall
 from linkedmf.imputation.holes import Kind, classify
 from linkedmf.linalg.arrays import Floats
 
@@ -89,7 +89,7 @@ def _on_standard_scale(
         ).T
         for own in (np.nan_to_num(values), ~np.isnan(values))
     )
-    means = np.where(counts > 0, average(sums, counts, True), average(sums, counts, "global"))
+    means = average_or_overall(sums, counts, True)
     means, scales = np.repeat(means.T, cols.sizes, axis=1), np.ones(values.shape)
     for at in ((a, b) for a in rows.spans for b in cols.spans):
         gaps = (values[at] - means[at])[~np.isnan(values[at])]

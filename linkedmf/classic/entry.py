@@ -85,6 +85,20 @@ def check_ranks(name: str, given: Any, limits: Sequence[int]) -> list[int] | Non
     return ranks
 
 
+def check_paired(joint_rank: Any, individual_ranks: Any) -> None:
+    """Raise unless both kinds of rank are given, or neither."""
+    if (joint_rank is None) != (individual_ranks is None):
+        raise InputError("Give both joint_rank and individual_ranks, or neither.")
+
+
+def paired_ranks(joint_rank: Any, individual_ranks: Any, limits: Sequence[int]) -> list[int] | None:
+    """Return the joint rank and then each block's, which together stay within its limit."""
+    if not (joint := check_ranks("joint_rank", joint_rank, [min(limits)])):
+        return None
+    rest = [limit - joint[0] for limit in limits]
+    return joint + (check_ranks("individual_ranks", individual_ranks, rest) or [])
+
+
 def of_full_rank(modules: Mapping[Support, Factors]) -> dict[Support, Factors]:
     """Return the modules without their empty components."""
     axes = {

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from linkedmf.classic.entry import check_ranks, checked, linked_side
+from linkedmf.classic.entry import check_paired, checked, linked_side, paired_ranks
 from linkedmf.classic.exponential import Observed, State, improved
 from linkedmf.classic.regressions import joint_and_individual, places
 from linkedmf.classic.spectra import leading, outside, right_axes
 from linkedmf.core.decomposition import Convergence, Decomposition
-from linkedmf.core.errors import DataWarning, InputError, check_count
+from linkedmf.core.errors import DataWarning, check_count
 from linkedmf.core.linked import LinkedMatrices, as_linked
 from linkedmf.core.logistic import curvatures
 from linkedmf.core.memory import check_dense
@@ -58,8 +58,7 @@ def gipca(
     [1, 1, 1]
     """
     check_count("seed", seed)
-    if (joint_rank is None) != (individual_ranks is None):
-        raise InputError("Give both joint_rank and individual_ranks, or neither.")
+    check_paired(joint_rank, individual_ranks)
     linked_side(data := as_linked(data), "GIPCA", horizontal=False)
     preparation = Preparation.of(data, family, variable)
     notes = [note.replace("log2(1 + count / size factor)", "Poisson") for note in preparation.notes]
@@ -74,11 +73,8 @@ def gipca(
     blocks, units = zip(
         *(_observed(data, preparation, i) for i in range(len(families))), strict=True
     )
-    limits, ranks = [min(own.values.shape) - 1 for own in blocks], None
-    if joint := check_ranks("joint_rank", joint_rank, [min(limits)]):
-        ranks = joint + (
-            check_ranks("individual_ranks", individual_ranks, [n - joint[0] for n in limits]) or []
-        )
+    limits = [min(own.values.shape) - 1 for own in blocks]
+    ranks = paired_ranks(joint_rank, individual_ranks, limits)
     state = _started(blocks, ranks)
     state, convergence = _fitted(
         blocks, state if ranks else _by_bic(blocks, state, limits), MOST_CYCLES

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from linkedmf.classic.entry import check_ranks
+from linkedmf.classic.entry import check_paired, paired_ranks
 from linkedmf.classic.one_way import Refit, Scores, one_way
 from linkedmf.classic.spectra import compressed, leading, outside, right_axes, squares
 from linkedmf.core.decomposition import Decomposition
-from linkedmf.core.errors import InputError, check_choice, check_count
+from linkedmf.core.errors import check_choice, check_count
 from linkedmf.evb.means import Center
 from linkedmf.linalg.arrays import Floats, spans
 
@@ -62,15 +62,13 @@ def jive(
     """
     check_choice("orthogonal", orthogonal, (True, False))
     check_count("permutations", permutations, 5)
-    if (joint_rank is None) != (individual_ranks is None):
-        raise InputError("Give both joint_rank and individual_ranks, or neither.")
+    check_paired(joint_rank, individual_ranks)
 
     def method(blocks: Sequence[Floats], rng: np.random.Generator) -> tuple[Scores, Refit]:
         roots, limits = list(map(compressed, blocks)), [min(own.shape) for own in blocks]
         refit = partial(_alternate, orthogonal=orthogonal, cycles=REFIT_CYCLES)
-        if joint := check_ranks("joint_rank", joint_rank, [min(limits)]):
-            own = check_ranks("individual_ranks", individual_ranks, [n - joint[0] for n in limits])
-            return _fit(roots, [*joint, *(own or [])], orthogonal), refit
+        if ranks := paired_ranks(joint_rank, individual_ranks, limits):
+            return _fit(roots, ranks, orthogonal), refit
         return _by_permutation(blocks, roots, orthogonal, permutations, rng), refit
 
     settings = {

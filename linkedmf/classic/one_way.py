@@ -17,7 +17,7 @@ from linkedmf.core.model import Model
 from linkedmf.core.presence import COLS, ROWS, Support
 from linkedmf.core.seeds import generator
 from linkedmf.evb.fit import decompose
-from linkedmf.evb.means import average
+from linkedmf.evb.means import average_or_overall
 from linkedmf.linalg.arrays import Bools, Floats, spans
 
 # The scores, as rows, of each set of blocks.
@@ -65,8 +65,7 @@ def _centered(grid: LinkedMatrices, center: Any, side: int) -> tuple[list[Floats
         own = [grid.block(i, j).astype(float) for j in range(len(grid.col_sets))]
         counts = np.array([np.sum(~np.isnan(block), axis=1) for block in own])
         sums = np.array([np.nansum(block, axis=1) for block in own])
-        found = np.where(counts > 0, average(sums, counts, center), average(sums, counts, "global"))
-        means.append(found * bool(center))
+        means.append(average_or_overall(sums, counts, center) * bool(center))
         blocks += [block - mean[:, None] for block, mean in zip(own, means[-1], strict=True)]
     return [own.T if side == COLS else own for own in blocks], means
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse.linalg import svds
 
+from linkedmf.evb.noise import LEAST_NOISE
 from linkedmf.evb.shrinkage import evb_threshold
 from linkedmf.evb.spectrum import noise_variance
 from linkedmf.linalg.arrays import Floats
@@ -48,7 +49,7 @@ def noise_level(found: Floats, shape: tuple[int, ...]) -> float:
     """Return EVB's noise variance, from a block's squared singular values."""
     if not found.any():
         return 0.0
-    return max(noise_variance(found, *shape), 1e-10 * found.sum() / (shape[0] * shape[1]))
+    return max(noise_variance(found, *shape), LEAST_NOISE * found.sum() / (shape[0] * shape[1]))
 
 
 def evb_rank(found: Floats, shape: tuple[int, ...]) -> int:

@@ -24,8 +24,8 @@ from linkedmf.linalg.chunks import SparseValues
 
 Block: TypeAlias = NDArray[Any] | SparseValues | Chunked | SparseBlock | None
 
-# A grid that is computed from another is held in memory up to so many cells.
 MOST_SETS = 1000  # on each side
+# A grid that is computed from another is held in memory up to so many cells.
 MOST_HELD = 2**24
 
 
@@ -282,7 +282,7 @@ class LinkedMatrices(Displayed):
             for at, name in enumerate(axis.names):
                 if not presence.blocks.take(at, axis=axis.side).any():
                     raise InputError(f"Every value of {KINDS[axis.side]} {quote(name)} is missing.")
-        everything = Support(*(tuple(range(len(axis.names))) for axis in self.axes))
+        everything = Support.everything(*presence.blocks.shape)
         groups = [
             listing((self.row_sets[i], self.col_sets[j]) for i, j in group)
             for group in presence.linked_blocks(everything)

@@ -26,6 +26,11 @@ class Support(NamedTuple):
         """Return the support on these sets, whatever their order and repeats."""
         return cls(tuple(sorted(set(rows))), tuple(sorted(set(cols))))
 
+    @classmethod
+    def everything(cls, row_sets: int, col_sets: int) -> "Support":
+        """Return the support on all the sets of a grid that has so many."""
+        return cls.of(range(row_sets), range(col_sets))
+
     def with_sets(self, side: int, sets: Iterable[int]) -> "Support":
         """Return this support with other sets on one side."""
         return Support.of(sets, self.cols) if side == ROWS else Support.of(self.rows, sets)
@@ -70,6 +75,11 @@ class Presence:
         (i, j), (k, m) = one, other
         by_feature, by_sample = self._overlaps
         return bool((i == k and by_feature[i][j, m]) or (j == m and by_sample[j][i, k]))
+
+
+def in_line(one: Position, other: Position) -> bool:
+    """Whether two blocks share a row set or a column set."""
+    return one[ROWS] == other[ROWS] or one[COLS] == other[COLS]
 
 
 def connected_groups(

@@ -128,11 +128,8 @@ def ev_bidifac(
             ConvergenceWarning,
             stacklevel=2,
         )
-    return Decomposition(
-        data,
-        fit.model,
-        method=fit.method,
-        convergence=fit.convergence,
+    return fit.with_parts(
+        data=data,
         settings=settings | {"seed": seed},
         preparation=preparation,
         pseudo_data=fit.data if binary else None,

@@ -42,3 +42,8 @@ def shrunk_means(means: Floats, counts: Ints, noise_sd: Floats, varies: Bools) -
     pull = compared * gaps * error / np.where(compared, error + effects.clip(0)[:, None], 1)
     limit = MOST_SHRINKAGE * np.sqrt(error)
     return np.asarray(overall + (gaps - np.clip(pull, -limit, limit)) * noise_sd)
+
+
+def average_or_overall(sums: Floats, counts: Ints, center: Center) -> Floats:
+    """Return `average`, with a feature's overall mean in the column sets that lack it."""
+    return np.where(counts > 0, average(sums, counts, center), average(sums, counts, "global"))

@@ -32,7 +32,7 @@ def data_notes(data: LinkedMatrices, grid: WorkingGrid) -> list[str]:
                     f"({listing(labels[np.flatnonzero(marked)])}): no loadings, and the fit "
                     f"there is {outcome}."
                 )
-    everything = Support.of(range(len(rows.names)), range(len(cols.names)))
+    everything = Support.everything(len(rows.names), len(cols.names))
     informed = grid.presence.mask(everything, COLS)
     for name, labels, span in zip(cols.names, cols.labels, cols.spans, strict=True):
         if len(labels) < FEW_SAMPLES:

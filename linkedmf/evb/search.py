@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from linkedmf.core.layouts import observable
-from linkedmf.core.presence import COLS, ROWS, SIDES, Support, connected_groups
+from linkedmf.core.presence import COLS, ROWS, SIDES, Support, connected_groups, in_line
 from linkedmf.evb.evidence import Evidence, Leftovers
 from linkedmf.evb.rotation import sparsest
 from linkedmf.evb.working import WorkingGrid
@@ -133,10 +133,8 @@ class _Posterior:
         links = (borne > LEAST_BORNE * energies) & (borne > LINK_ERRORS * np.sqrt(energies))
         links &= self.covers[ROWS].T[:, :, None] & self.covers[COLS].T[:, None, :]
         for k, own in enumerate(links):
-            blocks = map(tuple, np.argwhere(own).tolist())
-            for group in connected_groups(
-                blocks, lambda a, b: a[ROWS] == b[ROWS] or a[COLS] == b[COLS]
-            )[1:]:
+            blocks = [(i, j) for i, j in np.argwhere(own).tolist()]
+            for group in connected_groups(blocks, in_line)[1:]:
                 inside = [
                     np.isin(np.arange(len(n)), sets)
                     for n, sets in zip(self._sizes, zip(*group, strict=True), strict=True)

@@ -84,7 +84,7 @@ def solve(
     grid.set_noise(estimates.first)
     published, rng = estimates.published, np.random.default_rng(seed)
     if supports is None:
-        everything = Support.of(*(range(len(side)) for side in grid.presence.sizes))
+        everything = Support.everything(*grid.presence.blocks.shape)
         solver = _started(grid, [everything], estimates, seed, WHOLE, WHOLE_WIDTH)
     else:
         solver = _started(grid, supports, estimates, seed, START, FIRST_WIDTH)

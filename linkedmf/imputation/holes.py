@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from linkedmf.core.axis import Axis
 from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import COLS, ROWS, Position, connected_groups
+from linkedmf.core.presence import COLS, ROWS, Position, connected_groups, in_line
 from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Bools, Floats
 
@@ -94,9 +94,7 @@ class Hider:
             rest = [at for at in given if at != (i, j)]
             whole = any(at[ROWS] == i for at in rest) and any(at[COLS] == j for at in rest)
             if whole and cols.sizes[j] >= FEWEST_SAMPLES:
-                linked = connected_groups(
-                    rest, lambda a, b: a[ROWS] == b[ROWS] or a[COLS] == b[COLS]
-                )
+                linked = connected_groups(rest, in_line)
                 if len(linked) == 1:
                     yield i, j
 

@@ -73,12 +73,11 @@ def impute(
     check_count("seed", seed)
     xp = device_namespace(device)
     data = as_linked(data)
-    on_demand = method != "stack" and _cells(data, fit) > MOST_HELD_OUT
+    cells = _cells(data, fit)
+    on_demand = method != "stack" and cells > MOST_HELD_OUT
     if not on_demand:
         way_out = "method='ev_bidifac' fills a large grid block by block, in little memory."
-        check_memory(
-            BYTES_PER_CELL * _cells(data, fit), f"Imputation with method={method!r}", way_out
-        )
+        check_memory(BYTES_PER_CELL * cells, f"Imputation with method={method!r}", way_out)
     if fit is None:
         fit = ev_bidifac(data, device=device, seed=seed)
     elif not isinstance(fit, Decomposition):

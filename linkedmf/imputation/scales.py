@@ -21,7 +21,7 @@ def as_gaussian(fit: Decomposition, xp: Namespace, seed: int) -> Decomposition:
     """
     data = fit.preparation.inward(fit.data)
     if fit.pseudo_data is not None:
-        everything = Support.of(range(len(data.row_sets)), range(len(data.col_sets)))
+        everything = Support.everything(len(data.row_sets), len(data.col_sets))
         supports = [module.support for module in fit.modules] or [everything]
         return decompose(data, supports, fit.settings, xp, seed)
     return (

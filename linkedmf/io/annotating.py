@@ -133,7 +133,8 @@ def _write_fit(
 
 
 def _samples(cols: Axis, names: pd.Index) -> Ints:
-    return np.asarray(_labels(cols).get_indexer(respelled(names, _labels(cols), "obs_names")))
+    labels = _labels(cols)
+    return np.asarray(labels.get_indexer(respelled(names, labels, "obs_names")))
 
 
 def _features(rows: Axis, modality: Any, names: pd.Index) -> Ints:

@@ -29,12 +29,10 @@ class Units:
     holes: bool
 
     @classmethod
-    def plain(cls, shape: tuple[int, int], *, holes: bool) -> "Units":
+    def plain(cls, shape: tuple[int, int]) -> "Units":
         """Return the units that leave the values, and put zero in the holes."""
         rows, columns = shape
-        return cls(
-            np.zeros(rows), np.ones(rows), np.zeros((0, rows)), np.zeros((0, columns)), holes
-        )
+        return cls(np.zeros(rows), np.ones(rows), np.zeros((0, rows)), np.zeros((0, columns)), True)
 
     def part(self, rows: slice, columns: slice) -> "Units":
         """Return the units of a region."""
@@ -81,7 +79,7 @@ class BlockOperator(ABC):
     single: bool = False
 
     def __init__(self, shape: tuple[int, int], units: Units | None) -> None:
-        self.shape, self._units = shape, units or Units.plain(shape, holes=True)
+        self.shape, self._units = shape, units or Units.plain(shape)
         if units is None and self.totals.row_counts.min() == shape[1]:
             self._units = replace(self._units, holes=False)
 

@@ -53,7 +53,7 @@ def decomposition(
         all_sd.append([np.full_like(centers, sd)] * len(data.col_sets))
     modules = {}
     if users.any() and items.any():
-        support = Support.of(range(len(data.row_sets)), range(len(data.col_sets)))
+        support = Support.everything(len(data.row_sets), len(data.col_sets))
         modules[support] = _of_full_rank(np.vstack(left).T, np.vstack(right).T)
     levels = [np.array(own) for own in all_means]
     model = Model(modules, levels, [np.array(own) for own in all_sd], data.axes[1].sizes, levels)
