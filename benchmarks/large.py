@@ -12,7 +12,7 @@ import psutil
 import linkedmf as lmf
 from benchmarks.measure import header, peak_bytes, row, timed, wrong_ranks
 from benchmarks.planted import cite_seq, pan_cancer, recovery
-from linkedmf.core.tables import from_disk
+from linkedmf.core.inputs.tables import from_disk
 
 HOLES = {"missing": 0.1, "noise_spread": 0.4, "missing_columns": 0.03, "absent": 0.1}
 STUDIES = {

@@ -24,7 +24,7 @@ COMMANDS = {
     for block in re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     for command in re.findall(r"^linkedmf (.*)", block.replace("\\\n", ""), re.MULTILINE)
 }
-HEAVY = {"anndata", "cupy", "h5py", "matplotlib", "numba", "pooch", "rich", "scipy", "sklearn"}
+HEAVY = {"anndata", "cupy", "h5py", "matplotlib", "numba", "pooch", "rich", "sklearn"}
 FUNCTIONS = {
     f"{prefix}{name}": own
     for prefix, space in {
@@ -41,7 +41,7 @@ FUNCTIONS = {
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("import linkedmf.cli.main", {*HEAVY, "numpy", "pandas"}),
+        ("import linkedmf.cli.main", {*HEAVY, "numpy", "pandas", "scipy"}),
         ("import linkedmf as lmf; lmf.ev_bidifac(lmf.simulate().data)", {*HEAVY, "typer"}),
     ],
 )

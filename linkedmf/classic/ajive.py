@@ -10,9 +10,9 @@ from scipy.linalg import block_diag, eigh
 from linkedmf.classic.entry import check_ranks
 from linkedmf.classic.one_way import Refit, Scores, one_way
 from linkedmf.classic.spectra import evb_rank, leading, outside, right_axes
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import check_count
-from linkedmf.evb.means import Center
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Center
 from linkedmf.linalg.arrays import Floats
 
 WEDIN_LEVEL, RANDOM_LEVEL = 0.05, 0.95

@@ -2,13 +2,13 @@
 
 from typing import Any, Literal
 
-from linkedmf.classic.entry import decomposed
-from linkedmf.core.decomposition import Decomposition
+from linkedmf.classic.entry import run_method
 from linkedmf.core.devices import device_namespace
-from linkedmf.core.layouts import ModuleSpec, requested_supports
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.evb.fit import decompose
-from linkedmf.evb.means import Center
+from linkedmf.core.grid.layouts import ModuleSpec, requested_supports
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Center, ShrinkageRule, Solution, SolverOptions
+from linkedmf.evb.grid_fit import fit_grid
 
 
 def bidifac(
@@ -43,15 +43,13 @@ def bidifac(
     >>> lmf.bidifac(lmf.simulate([200, 150], [60, 50]).data).method
     'BIDIFAC'
     """
-    xp, settings = device_namespace(device), {"center": center, "noise": "median", "seed": seed}
+    xp = device_namespace(device)
 
-    def work(grid: LinkedMatrices) -> Decomposition:
+    def solve(grid: LinkedMatrices) -> Solution:
         if (supports := requested_supports(modules, grid.axes)) is None:
-            supports = list(
-                decompose(
-                    grid, None, settings | {"noise": "block"}, xp, seed, rough=True
-                ).model.modules
-            )
-        return decompose(grid, supports, settings, xp, seed).with_parts(method="BIDIFAC")
+            search = fit_grid(grid, None, SolverOptions(center, "block"), xp, seed, rough=True)
+            supports = list(search.model.modules)
+        options = SolverOptions(center, "block", ShrinkageRule.SOFT)
+        return fit_grid(grid, supports, options, xp, seed)
 
-    return decomposed(data, work, settings, family, variable)
+    return run_method(data, "BIDIFAC", solve, {"center": center, "seed": seed}, family, variable)

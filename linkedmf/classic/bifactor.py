@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from linkedmf.classic.entry import decomposed, linked_side
+from linkedmf.classic.entry import linked_side, run_method
 from linkedmf.classic.regressions import grams, joint_and_individual, places, solved
 from linkedmf.classic.spectra import leading, outside
-from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.errors import check_choice
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.memory import check_dense
-from linkedmf.core.model import Model
-from linkedmf.core.projection import Penalty
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.projection import Penalty
+from linkedmf.core.result.solution import Convergence, Solution
 from linkedmf.linalg.arrays import Floats
 
 MOST_CYCLES, SETTLED = 2000, 1e-7  # the gain in log-likelihood, for each observation
@@ -48,7 +49,7 @@ def bifactor(
     """
     check_choice("prune", prune, (True, False))
 
-    def work(grid: LinkedMatrices) -> Decomposition:
+    def solve(grid: LinkedMatrices) -> Solution:
         linked_side(grid, "The bi-factor model", horizontal=False)
         check_dense(grid.shape, 32)
         blocks = [_Block.of(grid.block(i, 0)) for i in range(len(grid.row_sets))]
@@ -83,9 +84,10 @@ def bifactor(
             means,
             dict.fromkeys(modules, Penalty(np.ones(1))),
         )
-        return Decomposition(grid, model, method="Bi-factor", convergence=best.convergence)
+        return Solution(model, best.convergence)
 
-    return decomposed(data, work, {"prune": prune, "center": True, "seed": seed}, family, variable)
+    settings = {"prune": prune, "center": True, "seed": seed}
+    return run_method(data, "Bi-factor", solve, settings, family, variable)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from linkedmf.classic.low_rank import low_rank
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.evb.means import average_or_overall
 from linkedmf.imputation.holes import Kind, classify
 from linkedmf.linalg.arrays import Floats

@@ -10,9 +10,9 @@ import numpy as np
 from linkedmf.classic.entry import check_ranks
 from linkedmf.classic.one_way import Refit, Scores, one_way
 from linkedmf.classic.spectra import evb_rank, leading, noise_level, polar, right_axes, squares
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError
-from linkedmf.evb.means import Center
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Center
 from linkedmf.linalg.arrays import Bools, Floats
 
 MOST_TARGETS, MOST_BLOCKS = 300, 10

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import (
     ConvergenceWarning,
     DataWarning,
@@ -15,34 +14,40 @@ from linkedmf.core.errors import (
     check_choice,
     check_count,
 )
-from linkedmf.core.families import Family
-from linkedmf.core.linked import LinkedMatrices, as_linked
-from linkedmf.core.preparation import Preparation
-from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.core.grid.linked import LinkedMatrices, as_linked
+from linkedmf.core.grid.presence import COLS, ROWS, Support
+from linkedmf.core.preprocess.families import Family
+from linkedmf.core.preprocess.preparation import Preparation
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Solution
 from linkedmf.linalg.factors import Factors, principal_axes
 
 NEGLIGIBLE = 1e-6  # of the strongest component
 
 
-def decomposed(
+def run_method(
     data: Any,
-    work: Callable[[LinkedMatrices], Decomposition],
+    name: str,
+    solve: Callable[[LinkedMatrices], Solution],
     settings: Mapping[str, Any],
     family: Any,
     variable: Any,
 ) -> Decomposition:
-    """Do `work` on the model's scale. These methods take 0 and 1 as numbers like any others."""
+    """Prepare the data, `solve` on the model's scale, and label the result.
+
+    These methods take 0 and 1 as numbers like any others.
+    """
     check_choice("center", settings["center"], (True, False, "global"))
     check_count("seed", settings["seed"])
     preparation = Preparation.of(data := as_linked(data), family, variable)
     families = [Family("gaussian") if own.name == "binary" else own for own in preparation.families]
     preparation = replace(preparation, families=families)
-    fit = work(preparation.inward(data := preparation.chosen(data)))
-    for note in (*preparation.cautions, *fit.notes):
+    solution = solve(preparation.inward(data := preparation.chosen(data)))
+    for note in (*preparation.cautions, *solution.notes):
         warnings.warn(note, DataWarning, stacklevel=3)
-    notes, settings = (*preparation.notes, *fit.notes), fit.settings | dict(settings)
+    solution = replace(solution, notes=(*preparation.notes, *solution.notes))
     return checked(
-        fit.with_parts(data=data, preparation=preparation, notes=notes, settings=settings)
+        Decomposition(data, solution, method=name, settings=settings, preparation=preparation)
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkedmf.classic.regressions import grams, places, solved
-from linkedmf.core.logistic import probabilities
+from linkedmf.core.preprocess.logistic import probabilities
 from linkedmf.linalg.arrays import Floats
 
 LONGEST_STEP, LARGEST_LOG = 4.0, 40.0  # of a natural parameter

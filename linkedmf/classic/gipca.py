@@ -12,13 +12,14 @@ from linkedmf.classic.entry import check_paired, checked, linked_side, paired_ra
 from linkedmf.classic.exponential import Observed, State, improved
 from linkedmf.classic.regressions import joint_and_individual, places
 from linkedmf.classic.spectra import leading, outside, right_axes
-from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.errors import DataWarning, check_count
-from linkedmf.core.linked import LinkedMatrices, as_linked
-from linkedmf.core.logistic import curvatures
+from linkedmf.core.grid.linked import LinkedMatrices, as_linked
 from linkedmf.core.memory import check_dense
-from linkedmf.core.model import Model
-from linkedmf.core.preparation import Preparation
+from linkedmf.core.preprocess.logistic import curvatures
+from linkedmf.core.preprocess.preparation import Preparation
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.solution import Convergence, Solution
 from linkedmf.linalg.arrays import Floats
 
 TRIAL_CYCLES, MOST_CYCLES, SETTLED = 4, 1000, 1e-5  # the gain in a cycle, for each observation
@@ -91,13 +92,11 @@ def gipca(
     return checked(
         Decomposition(
             data,
-            model,
+            Solution(model, convergence, notes),
             method="GIPCA",
-            convergence=convergence,
             settings=settings,
             preparation=preparation,
             pseudo_data=pseudo_data,
-            notes=notes,
         )
     )
 

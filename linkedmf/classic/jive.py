@@ -11,9 +11,10 @@ from scipy.special import stdtrit
 from linkedmf.classic.entry import check_paired, paired_ranks
 from linkedmf.classic.one_way import Refit, Scores, one_way
 from linkedmf.classic.spectra import compressed, leading, outside, right_axes, squares
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import check_choice, check_count
-from linkedmf.evb.means import Center
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Center
+from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Floats, spans
 
 LEVEL, MOST_ROUNDS = 0.95, 10
@@ -102,7 +103,7 @@ def _by_permutation(
         parts: Sequence[Floats], shuffle: Callable[[np.random.Generator, Floats], Floats]
     ) -> int:
         # The same permutations in each round, so that chance cannot keep the ranks moving.
-        own, parts = np.random.default_rng(seed), [part.astype(np.float32) for part in parts]
+        own, parts = generator(int(seed)), [part.astype(np.float32) for part in parts]
         null = (np.vstack([shuffle(own, part) for part in parts]) for _ in range(count))
         return _exceeding(squares(np.vstack(parts)), map(squares, null))
 
@@ -169,9 +170,7 @@ def _alternate(
 ) -> Scores:
     """Update the joint scores, then each individual one, by a step of subspace iteration."""
     everyone, scores = tuple(range(len(blocks))), dict(scores)
-    spares = dict.fromkeys(
-        scores, np.random.default_rng(0).standard_normal((SPARES, blocks[0].shape[1]))
-    )
+    spares = dict.fromkeys(scores, generator(0).standard_normal((SPARES, blocks[0].shape[1])))
     for cycle in range(cycles):
         change = 0.0
         for sets, old in scores.items():

@@ -5,16 +5,22 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from linkedmf.classic.entry import check_ranks, decomposed, of_full_rank
+from linkedmf.classic.entry import check_ranks, of_full_rank, run_method
 from linkedmf.classic.spectra import leading, right_axes
-from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.errors import InputError, check_choice
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS, Support
 from linkedmf.core.memory import check_dense
-from linkedmf.core.presence import COLS, ROWS, Support
-from linkedmf.core.seeds import generator
-from linkedmf.evb.fit import decompose
-from linkedmf.evb.means import Center
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import (
+    Center,
+    Convergence,
+    ShrinkageRule,
+    Solution,
+    SolverOptions,
+)
+from linkedmf.core.seeds import CELLWISE, generator
+from linkedmf.evb.grid_fit import fit_grid
 from linkedmf.linalg.arrays import Floats
 from linkedmf.linalg.factors import Factors
 
@@ -64,10 +70,9 @@ def low_rank(
     check_choice("joint", joint, (True, False))
     if rank is not None and shrinkage != "hard":
         raise InputError(f"Only shrinkage='hard' takes a rank: {shrinkage!r} finds its own.")
-    shared = {"center": center, "seed": seed}
-    settings = shared | {"noise": "median" if shrinkage == "soft" else "block"}
+    rule = ShrinkageRule.SOFT if shrinkage == "soft" else ShrinkageRule.EVB
 
-    def work(grid: LinkedMatrices) -> Decomposition:
+    def solve(grid: LinkedMatrices) -> Solution:
         places = [
             at
             for at in np.ndindex(len(grid.row_sets), len(grid.col_sets))
@@ -78,25 +83,31 @@ def low_rank(
             if joint
             else [Support((i,), (j,)) for i, j in places]
         )
-        fit = decompose(grid, supports, settings, np, seed)
+        solution = fit_grid(grid, supports, SolverOptions(center, "block", rule), np, seed)
         if shrinkage == "hard":
-            fit = _hard(fit, supports, rank, generator(seed))
-        return fit.with_parts(method=f"{NAMES[shrinkage]}-{'JOINT' if joint else 'SEP'}")
+            return _hard(grid, solution, supports, rank, generator(seed, CELLWISE))
+        return solution
 
-    return decomposed(
-        data,
-        work,
-        shared | {"shrinkage": shrinkage, "joint": joint, "rank": rank},
-        family,
-        variable,
-    )
+    name = f"{NAMES[shrinkage]}-{'JOINT' if joint else 'SEP'}"
+    settings = {
+        "center": center,
+        "seed": seed,
+        "shrinkage": shrinkage,
+        "joint": joint,
+        "rank": rank,
+    }
+    return run_method(data, name, solve, settings, family, variable)
 
 
 def _hard(
-    fit: Decomposition, supports: list[Support], rank: int | None, rng: np.random.Generator
-) -> Decomposition:
+    data: LinkedMatrices,
+    shrunk: Solution,
+    supports: list[Support],
+    rank: int | None,
+    rng: np.random.Generator,
+) -> Solution:
     """Keep a fit's means and noise, and replace its modules by truncated SVDs."""
-    data, model = fit.data, fit.model
+    model = shrunk.model
     check_dense(data.shape, 40)
     means, sd = (
         np.repeat(np.hstack(own).T, model.widths, axis=1)
@@ -115,9 +126,7 @@ def _hard(
         modules[support] = left, right
         endings.append(ending)
     model = replace(model, modules=of_full_rank(modules), means=model.score_means, penalties={})
-    return fit.with_parts(
-        model=model, settings={}, convergence=max(endings, key=lambda own: own.change)
-    )
+    return Solution(model, max(endings, key=lambda ending: ending.change), shrunk.notes)
 
 
 def _validated(values: Floats, rng: np.random.Generator) -> int:

@@ -13,7 +13,7 @@ from linkedmf.classic.gipca import gipca
 from linkedmf.classic.jive import jive
 from linkedmf.classic.low_rank import NAMES, low_rank
 from linkedmf.classic.slide import slide
-from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.evb.fit import ev_bidifac
 
 DECOMPOSITIONS: dict[str, Callable[..., Decomposition]] = {

@@ -9,14 +9,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from linkedmf.classic.entry import decomposed, linked_side, of_full_rank
-from linkedmf.core.decomposition import Convergence, Decomposition
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.classic.entry import linked_side, of_full_rank, run_method
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS, Support
 from linkedmf.core.memory import check_dense
-from linkedmf.core.model import Model
-from linkedmf.core.presence import COLS, ROWS, Support
-from linkedmf.core.seeds import generator
-from linkedmf.evb.fit import decompose
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.solution import Convergence, Solution, SolverOptions
+from linkedmf.core.seeds import CELLWISE, generator
+from linkedmf.evb.grid_fit import fit_grid
 from linkedmf.evb.means import average_or_overall
 from linkedmf.linalg.arrays import Bools, Floats, spans
 
@@ -36,8 +37,8 @@ def one_way(
 ) -> Decomposition:
     """Fit blocks that share their samples, or their features. Each is scaled to the norm 1."""
 
-    def work(grid: LinkedMatrices) -> Decomposition:
-        side, rng = linked_side(grid, name), generator(settings["seed"])
+    def solve(grid: LinkedMatrices) -> Solution:
+        side, rng = linked_side(grid, name), generator(settings["seed"], CELLWISE)
         check_dense(grid.shape, 8 * COPIES)
         blocks, means = _centered(grid, settings["center"], side)
         norms = [np.linalg.norm(np.nan_to_num(own)) or 1.0 for own in blocks]
@@ -54,9 +55,9 @@ def one_way(
             scores,
             means,
         )
-        return Decomposition(grid, model, method=name, convergence=convergence)
+        return Solution(model, convergence)
 
-    return decomposed(data, work, settings, family, variable)
+    return run_method(data, name, solve, settings, family, variable)
 
 
 def _centered(grid: LinkedMatrices, center: Any, side: int) -> tuple[list[Floats], list[Floats]]:
@@ -80,19 +81,13 @@ def _completed(
     """Return the blocks that ranks are chosen on: holes hold an EVB fit, plus noise of its size."""
     places = list(np.ndindex(len(grid.row_sets), len(grid.col_sets)))
     supports = [Support.of(*zip(*places, strict=True)), *(Support((i,), (j,)) for i, j in places)]
-    fit = decompose(
-        grid,
-        supports,
-        {"center": settings["center"], "noise": "block"},
-        np,
-        settings["seed"],
-        rough=True,
-    )
+    options = SolverOptions(settings["center"], "block")
+    fit = fit_grid(grid, supports, options, np, settings["seed"], rough=True)
     blocks = []
     for i, j in places:
-        guess = fit.linear_block(i, j) + fit.model.noise_sd[i][j][:, None] * rng.standard_normal(
-            grid.block(i, j).shape
-        )
+        guess = fit.model.linear_block(i, j) + fit.model.noise_sd[i][j][
+            :, None
+        ] * rng.standard_normal(grid.block(i, j).shape)
         own = np.where(np.isnan(grid.block(i, j)), guess, grid.block(i, j)) - means[i][j][:, None]
         blocks.append(own.T if side == COLS else own)
     return blocks

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linkedmf.classic.entry import of_full_rank
-from linkedmf.core.presence import Support
+from linkedmf.core.grid.presence import Support
 from linkedmf.linalg.arrays import Floats, Ints, spans
 from linkedmf.linalg.factors import Factors
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from linkedmf.classic.one_way import Refit, Scores, one_way
 from linkedmf.classic.spectra import compressed, evb_rank, noise_level, polar, right_axes, squares
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, check_count
-from linkedmf.evb.means import Center
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Center
 from linkedmf.evb.shrinkage import noise_edge
 from linkedmf.linalg.arrays import Bools, Floats
 

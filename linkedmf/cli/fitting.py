@@ -7,7 +7,7 @@ from typing import Any
 import linkedmf as lmf
 from linkedmf.cli.job import Claim, Outcome, on_study
 from linkedmf.cli.parsing import fit_by
-from linkedmf.io.study import FIT_FILES, HOLDOUT_FILES, SAVED_FIT, Study, fit_tables, imputed_files
+from linkedmf.cli.study import FIT_FILES, HOLDOUT_FILES, SAVED_FIT, Study, fit_tables, imputed_files
 
 
 def fit(given: Mapping[str, Any], claim: Claim) -> Outcome:

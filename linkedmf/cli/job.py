@@ -12,11 +12,11 @@ import typer
 
 from linkedmf.cli.parsing import fit_options, named_sources, source
 from linkedmf.cli.progress import progress
+from linkedmf.cli.study import Study
+from linkedmf.cli.writing import Content, check_destination, write_files
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import DataWarning, InputError
-from linkedmf.io.containers import SCVERSE
-from linkedmf.io.study import Study
-from linkedmf.io.writing import Content, check_destination, write_files
+from linkedmf.io.tables.containers import SCVERSE
 
 
 @dataclass(frozen=True)

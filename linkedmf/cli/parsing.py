@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from linkedmf.core.decomposition import Decomposition
+from linkedmf.cli.study import Source, check_name
 from linkedmf.core.errors import InputError
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Center as CenterValue
 from linkedmf.evb.fit import ev_bidifac
-from linkedmf.evb.means import Center as CenterValue
-from linkedmf.io.study import Source, check_name
 
 CENTERS: dict[str, CenterValue] = {"group": True, "global": "global", "none": False}
 

@@ -9,7 +9,7 @@ import pandas as pd
 from linkedmf import recommend as rec
 from linkedmf.cli.job import Claim, Outcome
 from linkedmf.core.devices import device_namespace
-from linkedmf.io.ratings import read_features, read_interactions
+from linkedmf.io.tables.ratings import read_features, read_interactions
 
 MODELS = {name.lower(): getattr(rec, name) for name in rec.__all__}
 RECOMMENDATIONS, METRICS = "recommendations.tsv", "metrics.tsv"

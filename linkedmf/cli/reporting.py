@@ -7,9 +7,9 @@ from typing import Any
 import linkedmf as lmf
 from linkedmf.cli.job import Claim, Outcome, on_study
 from linkedmf.cli.parsing import fit_by, source
+from linkedmf.cli.study import REPORT_FILES, Study, column
 from linkedmf.core.errors import InputError
-from linkedmf.io.study import REPORT_FILES, Study, column
-from linkedmf.io.workbook import write_workbook
+from linkedmf.io.export.excel import write_workbook
 from linkedmf.plotting.report import page
 
 SHOWN_TESTS = 10_000  # in the workbook

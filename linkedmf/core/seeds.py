@@ -1,14 +1,13 @@
-"""Random numbers that owe nothing to the caller's own."""
+"""The one place where a seed becomes a generator. There is no global random state."""
 
 import numpy as np
 
-STREAM = int.from_bytes(b"linkedmf")
+# Users often simulate holes and noise from `default_rng(0)`. Draws that meet their data cell by
+# cell, such as the mask of a hold-out, take this stream. On the users' own stream they would hide
+# just the cells that are missing already, or draw the very noise that was added.
+CELLWISE = (int.from_bytes(b"linkedmf"),)
 
 
-def generator(seed: int) -> np.random.Generator:
-    """Return a generator for draws that meet the data cell by cell.
-
-    Holes and noise in a simulation often come from `default_rng(0)`. The same stream here would
-    hide just the cells that are missing already, or draw the very noise that was added.
-    """
-    return np.random.default_rng([STREAM, seed])
+def generator(seed: int, stream: tuple[int, ...] = ()) -> np.random.Generator:
+    """Return the generator of a seed. Each `stream` gives independent numbers."""
+    return np.random.default_rng([*stream, seed])  # noqa: TID251

@@ -2,21 +2,22 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.adapters import UNNAMED
-from linkedmf.core.axis import Axis
-from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.errors import InputError, check_count
-from linkedmf.core.layouts import ModuleSpec, requested_supports
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.model import Model
-from linkedmf.core.presence import COLS, ROWS, Support
-from linkedmf.core.tables import NOUNS
+from linkedmf.core.grid.axis import Axis
+from linkedmf.core.grid.layouts import ModuleSpec, requested_supports
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS, Support
+from linkedmf.core.inputs.adapters import UNNAMED
+from linkedmf.core.inputs.tables import NOUNS
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.solution import Convergence, Solution, SolverOptions
+from linkedmf.core.seeds import generator
 from linkedmf.evb.shrinkage import noise_edge
 from linkedmf.linalg.arrays import Bools, Floats
 from linkedmf.linalg.factors import Factors, whitener
@@ -103,7 +104,7 @@ def simulate(
     if np.size(strength) not in (1, 2) or np.min(strength) <= 0:
         raise InputError(f"strength must be a positive number or a range; got {strength!r}.")
 
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     noise_sd = np.exp(noise_spread * rng.standard_normal(sum(rows.sizes)))
     planted = {}
     for support, count in zip(supports, np.broadcast_to(ranks, len(supports)), strict=True):
@@ -114,11 +115,9 @@ def simulate(
 
     means = [np.zeros_like(sd) for sd in by_set]
     model, exact = Model(planted, means, by_set, cols.sizes, means), Convergence(True, 0, 0.0)
-    planted_in = partial(Decomposition, model=model, method="Planted", convergence=exact)
-    signal = planted_in(LinkedMatrices.build(axes, lambda i, j: None))
 
     def noisy(i: int, j: int) -> Floats:
-        values = signal.linear_block(i, j)
+        values = model.linear_block(i, j)
         values += by_set[i][j][:, None] * rng.standard_normal(values.shape)
         return values
 
@@ -131,7 +130,8 @@ def simulate(
         return np.where(hidden, np.nan, complete.block(i, j))
 
     data = LinkedMatrices.build(axes, masked) if any(shares.values()) else complete
-    return Simulation(data, complete, planted_in(complete))
+    truth = Solution(model, exact, solver=SolverOptions())
+    return Simulation(data, complete, Decomposition(complete, truth, method="Planted"))
 
 
 def _axis(sizes: Sizes, side: int) -> Axis:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.core.extras import extra
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.datasets.files import fetch
 
 UCEC = {
@@ -135,8 +135,8 @@ def beauty() -> Dataset:
 
 
 def _read(tables: dict[str, str], samples: str) -> tuple[dict[str, Any], pd.DataFrame]:
-    from linkedmf.io.reading import read
-    from linkedmf.io.sample_tables import read_samples
+    from linkedmf.io.tables.reading import read
+    from linkedmf.io.tables.sample_tables import read_samples
 
     return {name: read(fetch(file)) for name, file in tables.items()}, read_samples(fetch(samples))
 

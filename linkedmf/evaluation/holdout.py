@@ -15,12 +15,12 @@ from linkedmf.classic.completion import knn, structure_mc
 from linkedmf.classic.methods import DECOMPOSITIONS, taken
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import DataWarning, InputError, check_count, check_range, listing
-from linkedmf.core.families import Family
-from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.grid.linked import LinkedMatrices, as_linked
+from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.memory import check_memory
-from linkedmf.core.preparation import Preparation
-from linkedmf.core.presence import COLS, ROWS
-from linkedmf.core.samples import Samples
+from linkedmf.core.preprocess.families import Family
+from linkedmf.core.preprocess.preparation import Preparation
+from linkedmf.core.preprocess.samples import Samples
 from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.holes import Hider, Kind, classify, without
 from linkedmf.imputation.impute import BYTES_PER_CELL, METHODS, impute

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkedmf.core.presence import SIDES, Support
-from linkedmf.core.projection import lacking
+from linkedmf.core.grid.presence import SIDES, Support
+from linkedmf.core.result.projection import lacking
 from linkedmf.evb.shrinkage import Shrinkage, evb_rule, noise_edge, soft_rule
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Array, spans

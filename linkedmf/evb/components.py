@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkedmf.linalg.arrays import Array, Bools, Ints, namespace, take_rows
-from linkedmf.linalg.strips import Strip
+from linkedmf.linalg.blocks.strips import Strip
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from linkedmf.evb.candidates import Candidates, Rules
 from linkedmf.evb.components import Components
 from linkedmf.linalg.arrays import Array, Ints, namespace, spans, take_rows
-from linkedmf.linalg.strips import Strip
+from linkedmf.linalg.blocks.strips import Strip
 
 # Noise alone gives a direction about M + N. Under this share of that, it holds rounding error.
 EMPTY = 1e-4

@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from linkedmf.core.layouts import observable
-from linkedmf.core.presence import COLS, ROWS, SIDES, Position, Support
+from linkedmf.core.grid.layouts import observable
+from linkedmf.core.grid.presence import COLS, ROWS, SIDES, Position, Support
 from linkedmf.evb.shrinkage import evb_threshold
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Floats, spans, to_host
-from linkedmf.linalg.factors import Factors, directions
+from linkedmf.linalg.factors import Factors, directions, whitener
 
 WIDTH, STEPS = 4, 6  # of the subspace iteration, which each call takes further
 # Two finds whose loadings, or scores, have this cosine are pieces of one component.
@@ -138,9 +138,8 @@ class Leftovers:
 
 def _orthonormal(rows: Floats) -> Floats:
     """Return orthonormal rows with the same span, and zeros for any that are left over."""
-    squares, turn = np.linalg.eigh(rows @ rows.T)
-    kept = squares > 1e-12 * squares[-1]
-    return np.asarray((turn * kept / np.sqrt(np.where(kept, squares, 1))).T @ rows)
+    basis = whitener(rows) @ rows
+    return np.pad(basis, ((len(rows) - len(basis), 0), (0, 0)))
 
 
 def _distinct(found: Sequence[Sequence[Floats]], like: Factors) -> Factors:

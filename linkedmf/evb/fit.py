@@ -1,12 +1,10 @@
 """The entry point of EV-BIDIFAC: checks, labels and units."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
-from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import (
     ConvergenceWarning,
@@ -15,19 +13,15 @@ from linkedmf.core.errors import (
     check_choice,
     check_count,
 )
-from linkedmf.core.layouts import ModuleSpec, requested_supports
-from linkedmf.core.linked import Block, LinkedMatrices, as_linked
-from linkedmf.core.model import Model
-from linkedmf.core.operators import is_costly, is_large, operators
-from linkedmf.core.preparation import Preparation
-from linkedmf.core.presence import Support
+from linkedmf.core.grid.layouts import ModuleSpec, requested_supports
+from linkedmf.core.grid.linked import as_linked
+from linkedmf.core.grid.placement import is_costly
+from linkedmf.core.preprocess.preparation import Preparation
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Center, NoiseKind, SolverOptions
 from linkedmf.evb.binary import fit_logits
-from linkedmf.evb.means import Center
-from linkedmf.evb.noise import NoiseKind
-from linkedmf.evb.notes import data_notes, layout_notes
-from linkedmf.evb.solver import solve, solve_convex
-from linkedmf.evb.working import PrecisionError, WorkingGrid
-from linkedmf.linalg.arrays import Namespace
+from linkedmf.evb.grid_fit import fit_grid
+from linkedmf.evb.notes import layout_notes
 
 
 def ev_bidifac(
@@ -107,72 +101,32 @@ def ev_bidifac(
     supports = requested_supports(modules, data.axes, costly=is_costly(data))
 
     preparation = Preparation.of(data, family, variable)
-    data, settings = preparation.chosen(data), {"center": center, "noise": noise}
-    binary = [i for i, own in enumerate(preparation.families) if own.name == "binary"]
+    data, options = preparation.chosen(data), SolverOptions(center, noise)
+    binary = [i for i, family in enumerate(preparation.families) if family.name == "binary"]
     if binary and not center:
         raise InputError(
             "Binary values need their means: leave center on, or pass family='gaussian'."
         )
-
-    def fit_grid(grid: LinkedMatrices, rough: bool) -> Decomposition:
-        return decompose(grid, supports, settings, xp, seed, rough=rough)
-
-    working = preparation.inward(data)
-    fit = fit_logits(working, binary, fit_grid) if binary else fit_grid(working, False)
-    for note in (*preparation.cautions, *fit.notes):
+    working, pseudo_data = preparation.inward(data), None
+    if binary:
+        solution, pseudo_data = fit_logits(working, binary, supports, options, xp, seed)
+    else:
+        solution = fit_grid(working, supports, options, xp, seed)
+    for note in (*preparation.cautions, *solution.notes):
         warnings.warn(note, DataWarning, stacklevel=2)
-    if not fit.converged:
+    if not solution.convergence.converged:
         warnings.warn(
-            f"The fit had not settled after {fit.convergence.cycles:,} cycles. Its total signal is "
-            "usually right by then, but its split into modules may not be: try fewer modules.",
+            f"The fit had not settled after {solution.convergence.cycles:,} cycles. Its total "
+            "signal is usually right by then, but its split into modules may not be: try fewer "
+            "modules.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    return fit.with_parts(
-        data=data,
-        settings=settings | {"seed": seed},
-        preparation=preparation,
-        pseudo_data=fit.data if binary else None,
-        notes=(*preparation.notes, *fit.notes, *layout_notes(data)),
-    )
-
-
-def decompose(
-    data: LinkedMatrices,
-    supports: Sequence[Support] | None,
-    settings: Mapping[str, Any],
-    xp: Namespace,
-    seed: int,
-    *,
-    rough: bool = False,
-) -> Decomposition:
-    """Fit Gaussian data, with checked arguments. The notes name what could not inform the fit."""
-    center, noise = settings.get("center", True), settings.get("noise", "feature")
-    formed = LinkedMatrices.build(data.axes, partial(_formed, data)) if noise == "median" else data
-
-    def attempt(single: bool) -> tuple[WorkingGrid, Model, Convergence]:
-        sizes = [axis.sizes for axis in data.axes]
-        grid = WorkingGrid(operators(formed, xp, single=single), sizes, center, xp, single=single)
-        if noise == "median":
-            return grid, *solve_convex(grid, supports or [], seed, rough=rough)
-        return grid, *solve(grid, supports, noise, seed, rough=rough)
-
-    found = None
-    if is_large(data) and noise == "feature":  # block noise rests on the smallest singular values
-        with suppress(PrecisionError):
-            found = attempt(single=True)
-    grid, model, convergence = found or attempt(single=False)
     return Decomposition(
         data,
-        model,
+        replace(solution, notes=(*preparation.notes, *solution.notes, *layout_notes(data))),
         method="EV-BIDIFAC",
-        convergence=convergence,
-        settings=settings,
-        notes=data_notes(data, grid),
+        settings={"center": center, "noise": noise, "seed": seed},
+        preparation=preparation,
+        pseudo_data=pseudo_data,
     )
-
-
-def _formed(data: LinkedMatrices, i: int, j: int) -> Block:
-    """Return a block whose singular values can be taken."""
-    block = data.blocks[i][j]
-    return data.block(i, j) if block is not None and data.chunked(i, j).sparse else block

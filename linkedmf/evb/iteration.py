@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from linkedmf.core.presence import Support
+from linkedmf.core.grid.presence import Support
+from linkedmf.core.seeds import generator
 from linkedmf.evb.candidates import Candidates, Rules
 from linkedmf.evb.components import Components
 from linkedmf.evb.cycle import cycle
 from linkedmf.evb.shrinkage import unshrunk
 from linkedmf.linalg.arrays import Array, Bools, Floats, Ints, namespace, take_rows, to_host
+from linkedmf.linalg.blocks.strips import Strip
 from linkedmf.linalg.factors import Factors, principal_axes
-from linkedmf.linalg.strips import Strip
 
 FIRST_WIDTH = 4
 # A module carries one spare direction, and one more for so many components.
@@ -51,7 +52,7 @@ class Iteration:
     ) -> None:
         self._strips, self._candidates = strips, candidates
         self._xp = namespace(candidates.short_mask)
-        self._rng = np.random.default_rng(seed)
+        self._rng = generator(seed)
         self._room = candidates.sizes.min(axis=0)
         self.components = self._ahead = self._spares(np.minimum(self._room, width))
         self.ranks = np.zeros_like(self._room)

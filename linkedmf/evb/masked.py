@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linkedmf.core.decomposition import Convergence
+from linkedmf.core.result.solution import Convergence
 from linkedmf.evb.priors import Prior
 from linkedmf.linalg.arrays import Bools, Floats, Ints, Namespace, Singles, Sparse
-from linkedmf.linalg.ridge import solve_rows
-from linkedmf.linalg.sparse import by_row, pair_products, rows_of, singles, times, where
-from linkedmf.linalg.subspace import leading, random_start
+from linkedmf.linalg.iterative import leading, random_start
+from linkedmf.linalg.kernels.products import by_row, pair_products, rows_of, singles, times, where
+from linkedmf.linalg.kernels.ridge import solve_rows
 
 logger = logging.getLogger(__name__)
 

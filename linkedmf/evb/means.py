@@ -1,12 +1,9 @@
 """Each feature's mean in each column set. Arrays are (column sets, features)."""
 
-from typing import Literal, TypeAlias
-
 import numpy as np
 
+from linkedmf.core.result.solution import Center
 from linkedmf.linalg.arrays import Bools, Floats, Ints
-
-Center: TypeAlias = bool | Literal["global"]
 
 # A mean is shrunk by at most so many standard errors, so that a rare large difference survives.
 MOST_SHRINKAGE = 2.0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linkedmf.core.presence import ROWS
+from linkedmf.core.grid.presence import ROWS
 from linkedmf.evb.noise import NoiseModel, block_squares
 from linkedmf.evb.signal import Signal
 from linkedmf.evb.working import WorkingGrid

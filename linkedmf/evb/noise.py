@@ -1,11 +1,11 @@
 """The noise of a working grid: its first estimate, and its updates from the residuals."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, TypeAlias
 
 import numpy as np
 
-from linkedmf.core.presence import COLS, ROWS, Position
+from linkedmf.core.grid.presence import COLS, ROWS, Position
+from linkedmf.core.result.solution import NoiseKind
 from linkedmf.evb.signal import Signal
 from linkedmf.evb.spectrum import noise_variance
 from linkedmf.evb.variances import (
@@ -17,8 +17,6 @@ from linkedmf.evb.variances import (
 )
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Floats, to_host
-
-NoiseKind: TypeAlias = Literal["feature", "block"]
 
 # Noise is at least this share of the variance. The cycles square the data, so that in exactly
 # low-rank data anything less would be their own rounding error.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from linkedmf.core.errors import counted, listing, quote
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import COLS, ROWS, Support
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS, Support
 from linkedmf.evb.working import WorkingGrid
 
 # Under so many samples, structure of a column set's own must be very strong to be told from noise.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linkedmf.linalg.arrays import Bools, Floats, Ints, Singles
-from linkedmf.linalg.sparse import singles
+from linkedmf.linalg.kernels.products import singles
 
 # Keeps a variance that the data drives to zero from reaching it.
 LEAST_VARIANCE = 1e-10

@@ -11,8 +11,8 @@ from itertools import combinations, product
 
 import numpy as np
 
-from linkedmf.core.layouts import observable
-from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
+from linkedmf.core.grid.layouts import observable
+from linkedmf.core.grid.presence import COLS, ROWS, SIDES, Presence, Support
 from linkedmf.evb.shrinkage import evb_threshold, unshrunk
 from linkedmf.evb.working import WorkingGrid
 from linkedmf.linalg.arrays import Floats, spans, to_host

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linkedmf.evb.means import ROUNDING, Center, average, is_constant, shrunk_means
+from linkedmf.core.result.solution import Center
+from linkedmf.evb.means import ROUNDING, average, is_constant, shrunk_means
 from linkedmf.linalg.arrays import Array, Floats, Namespace, to_host
-from linkedmf.linalg.operator import BlockOperator
+from linkedmf.linalg.blocks.base import BlockOperator
 
 
 class WorkingRowSet:

@@ -8,8 +8,8 @@ import numpy as np
 from linkedmf.evb.shrinkage import evb_rule
 from linkedmf.evb.spectrum import noise_variance
 from linkedmf.linalg.arrays import Floats, Ints, Namespace, Singles, Sparse
-from linkedmf.linalg.sparse import by_row, rows_of, singles
-from linkedmf.linalg.subspace import Spectrum, leading
+from linkedmf.linalg.iterative import Spectrum, leading
+from linkedmf.linalg.kernels.products import by_row, rows_of, singles
 
 # Unscaled, the leading components are the busiest rows and columns. At a power of ½ the noise is
 # even, but the signal then rests on the rarest. This is halfway.

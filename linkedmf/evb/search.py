@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from linkedmf.core.layouts import observable
-from linkedmf.core.presence import COLS, ROWS, SIDES, Support, connected_groups, in_line
+from linkedmf.core.grid.layouts import observable
+from linkedmf.core.grid.presence import COLS, ROWS, SIDES, Support, connected_groups, in_line
 from linkedmf.evb.evidence import Evidence, Leftovers
 from linkedmf.evb.rotation import sparsest
 from linkedmf.evb.working import WorkingGrid

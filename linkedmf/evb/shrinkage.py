@@ -8,13 +8,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
+from scipy.optimize import brentq
+
 from linkedmf.linalg.arrays import Array, namespace
 
 # From squared singular values to the share of each singular value that is kept.
 Shrinkage: TypeAlias = Callable[[Array], Array]
 
 KAPPA_BRACKET = (1.0, 10.0)  # κ is 2.51 for a square matrix, and moves little with the shape
-BISECTIONS = 45
 
 
 def noise_edge(m: int, n: int) -> float:
@@ -69,11 +70,8 @@ def unshrunk(shrunk: Array, m: int, n: int) -> Array:
 @lru_cache(maxsize=4096)
 def _kappa(m: int, n: int) -> float:
     a = math.sqrt(min(m, n) / max(m, n))
-    low, high = KAPPA_BRACKET
-    for _ in range(BISECTIONS):
-        kappa = (low + high) / 2
-        if math.log1p(a * kappa) / (a * kappa) + math.log1p(kappa / a) / (kappa / a) > 1:
-            low = kappa
-        else:
-            high = kappa
-    return kappa
+
+    def excess(kappa: float) -> float:
+        return math.log1p(a * kappa) / (a * kappa) + math.log1p(kappa / a) / (kappa / a) - 1
+
+    return float(brentq(excess, *KAPPA_BRACKET))

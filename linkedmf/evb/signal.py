@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linkedmf.core.presence import ROWS, Support
+from linkedmf.core.grid.presence import ROWS, Support
 from linkedmf.evb.candidates import Candidates
 from linkedmf.evb.components import Components
 from linkedmf.linalg.arrays import Array, Floats, Ints, namespace, spans, take_rows, to_host
+from linkedmf.linalg.blocks.strips import Strip
 from linkedmf.linalg.factors import Factors
-from linkedmf.linalg.strips import Strip
 
 
 @dataclass(frozen=True)

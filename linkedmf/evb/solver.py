@@ -7,15 +7,16 @@ from itertools import combinations
 
 import numpy as np
 
-from linkedmf.core.decomposition import Convergence
-from linkedmf.core.layouts import observable
-from linkedmf.core.model import Model
-from linkedmf.core.presence import COLS, ROWS, Support
-from linkedmf.core.projection import Penalty
+from linkedmf.core.grid.layouts import observable
+from linkedmf.core.grid.presence import COLS, ROWS, Support
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.projection import Penalty
+from linkedmf.core.result.solution import Convergence, NoiseKind
+from linkedmf.core.seeds import generator
 from linkedmf.evb.candidates import Candidates
 from linkedmf.evb.iteration import FIRST_WIDTH, Iteration, momentum
 from linkedmf.evb.median_noise import MedianNoise
-from linkedmf.evb.noise import NoiseKind, NoiseModel
+from linkedmf.evb.noise import NoiseModel
 from linkedmf.evb.regroup import extend, regroup
 from linkedmf.evb.search import search
 from linkedmf.evb.signal import Signal
@@ -82,7 +83,7 @@ def solve(
     """
     estimates = NoiseModel(grid, noise)
     grid.set_noise(estimates.first)
-    published, rng = estimates.published, np.random.default_rng(seed)
+    published, rng = estimates.published, generator(seed)
     if supports is None:
         everything = Support.everything(*grid.presence.blocks.shape)
         solver = _started(grid, [everything], estimates, seed, WHOLE, WHOLE_WIDTH)

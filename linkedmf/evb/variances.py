@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from linkedmf.core.moderation import moderated, variance_prior
 from linkedmf.linalg.arrays import Floats, Ints
 
 # A variance is the level of its block, (row sets, column sets), times the level of its feature.
@@ -65,23 +66,11 @@ def spread_levels(levels: Floats, features: Sequence[Floats]) -> list[Floats]:
 
 
 def moderate(variances: Floats, dof: Floats) -> Floats:
-    """Shrink variances toward their common level, as far as their spread is sampling error.
-
-    This is limma's estimator (Smyth 2004): the moments of the log variances give a scaled inverse
-    chi-squared prior. Digamma and trigamma are replaced by the start of their series.
-    """
-    known = variances > 0
-    half = np.maximum(dof[known], 1) / 2
-    logs = np.log(variances[known]) + _log_minus_digamma(half)
-    sampling = (1 + (1 / 2 + 1 / (6 * half)) / half) / half
-    share = half / half.sum()  # features with few values say little about the prior
-    center = share @ logs
-    spread = share @ ((logs - center) ** 2 - sampling)
-    if spread <= 0:
-        return np.full_like(variances, dof @ variances / dof.sum())
-    prior_half = (1 + np.sqrt(1 + 2 * spread)) / (2 * spread)  # solves 1/h + 1/(2h²) = spread
-    prior = np.exp(center - _log_minus_digamma(prior_half))
-    return np.asarray((2 * prior_half * prior + dof * variances) / (2 * prior_half + dof))
+    """Shrink variances toward their common level, as far as their spread is sampling error."""
+    prior, prior_dof = variance_prior(variances, dof)
+    if np.isinf(prior_dof):
+        return np.full_like(variances, prior)
+    return moderated(dof * variances, dof, prior, prior_dof)
 
 
 def _two_way(squares: Floats, dof: Floats, totals: Floats) -> tuple[Floats, Floats]:
@@ -129,11 +118,6 @@ def _product_fit(levels: Floats, weights: Floats) -> Floats:
     system = np.vstack([design * root[:, None], pull])
     effects = np.linalg.lstsq(system, np.append(logs * root, np.zeros(cols)))[0]
     return np.asarray(np.exp(design @ effects).reshape(rows, cols))
-
-
-def _log_minus_digamma(h: Floats) -> Floats:
-    """Return log h − ψ(h), by one step of the recurrence and then the series."""
-    return np.log(h / (h + 1)) + 1 / h + (1 / 2 + 1 / (12 * (h + 1))) / (h + 1)
 
 
 def _pooled(squares: Floats, dof: Floats) -> Floats:

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from linkedmf.core.model import Model
-from linkedmf.core.presence import COLS, ROWS, SIDES, Presence, Support
-from linkedmf.core.projection import Penalty
-from linkedmf.evb.means import Center
+from linkedmf.core.grid.presence import COLS, ROWS, SIDES, Presence, Support
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.projection import Penalty
+from linkedmf.core.result.solution import Center
 from linkedmf.evb.row_set import WorkingRowSet
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace
+from linkedmf.linalg.blocks.base import BlockOperator
+from linkedmf.linalg.blocks.strips import Strip
 from linkedmf.linalg.factors import Factors
-from linkedmf.linalg.operator import BlockOperator
-from linkedmf.linalg.strips import Strip
 
 # Single precision serves while a block's mean square is under so many times its noise's.
 LOUDEST_SINGLE = 300.0

@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
-from linkedmf.core.decomposition import Decomposition
-from linkedmf.core.presence import COLS, ROWS, Support
-from linkedmf.core.samples import Samples
-from linkedmf.evb.fit import decompose
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS, Support
+from linkedmf.core.preprocess.samples import Samples
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.solution import SolverOptions
+from linkedmf.evb.grid_fit import fit_grid
 from linkedmf.imputation.error_model import ErrorModel
 from linkedmf.imputation.holes import Hider, Kind, classify, without
 from linkedmf.imputation.predictors import NAMES, Cells, Predictors, cells_by_kind
@@ -67,8 +70,11 @@ def calibrate(
     truth = data.to_numpy()
     for number, (hidden, kinds) in enumerate(_masks(fit, truth, seed), 1):
         logger.info("Hold-out %d", number)
-        inner = decompose(without(data, hidden), supports, fit.settings, xp, seed, rough=True)
-        for trial in _trials(inner, truth, hidden, kinds, stack=stack):
+        masked = without(data, hidden)
+        inner = fit_grid(
+            masked, supports, fit.solution.solver or SolverOptions(), xp, seed, rough=True
+        )
+        for trial in _trials(masked, inner.model, truth, hidden, kinds, stack=stack):
             trials[trial.cells.kind].append(trial)
     lessons, table = {}, []
     for kind, found in sorted(trials.items()):
@@ -107,9 +113,15 @@ def _masks(fit: Decomposition, truth: Floats, seed: int) -> Iterator[tuple[Bools
 
 
 def _trials(
-    inner: Decomposition, truth: Floats, hidden: Bools, kinds: set[Kind], *, stack: bool
+    masked: LinkedMatrices,
+    model: Model,
+    truth: Floats,
+    hidden: Bools,
+    kinds: set[Kind],
+    *,
+    stack: bool,
 ) -> Iterator[_Trial]:
-    given = Standard.of(Samples.of(inner.data), inner.model, fitted=True)
+    given = Standard.of(Samples.of(masked), model, fitted=True)
     predictors, spread = Predictors(given), Spread(given)
     row_sets = given.axes[ROWS].spans
     linked = np.outer(given.feature_seen, given.sample_seen)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from linkedmf.core.families import unfit
-from linkedmf.core.presence import COLS, ROWS
-from linkedmf.core.samples import Samples
+from linkedmf.core.grid.presence import COLS, ROWS
+from linkedmf.core.preprocess.families import unfit
+from linkedmf.core.preprocess.samples import Samples
 from linkedmf.evb.notes import FEW_SAMPLES
 from linkedmf.imputation.censoring import Guesses, Limit, depends_on_abundance
 from linkedmf.imputation.holes import Kind, classify

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from linkedmf.core.presence import COLS, ROWS
+from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.imputation.holes import Kind
 from linkedmf.imputation.standard import Standard
 from linkedmf.linalg.arrays import Array, Floats

@@ -9,11 +9,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from linkedmf.core.adapters import UNNAMED
-from linkedmf.core.alignment import check_grouped, members
 from linkedmf.core.errors import InputError
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import ROWS
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import ROWS
+from linkedmf.core.inputs.adapters import UNNAMED
+from linkedmf.core.inputs.alignment import check_grouped, members
 from linkedmf.imputation.impute import Method, impute
 from linkedmf.linalg.arrays import Floats
 

@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from linkedmf.core.axis import Axis
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import COLS, ROWS, Position, connected_groups, in_line
-from linkedmf.core.seeds import generator
+from linkedmf.core.grid.axis import Axis
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS, Position, connected_groups, in_line
+from linkedmf.core.seeds import CELLWISE, generator
 from linkedmf.linalg.arrays import Bools, Floats
 
 # An entry is hidden with at most this chance, so that its feature keeps most of its values.
@@ -45,7 +45,7 @@ class Hider:
     """Draws cells to hide. The draws follow the data through any shuffle or change of units."""
 
     def __init__(self, values: Floats, axes: Sequence[Axis], seed: int) -> None:
-        self._axes, self._rng = axes, generator(seed)
+        self._axes, self._rng = axes, generator(seed, CELLWISE)
         self._observed = ~np.isnan(values)
         marks = [np.zeros(size) for size in values.shape]
         for rows in axes[ROWS].spans:

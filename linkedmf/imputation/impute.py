@@ -5,18 +5,18 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import InputError, check_choice, check_count
-from linkedmf.core.linked import LinkedMatrices, as_linked
+from linkedmf.core.grid.linked import LinkedMatrices, as_linked
 from linkedmf.core.memory import check_memory
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.evb.fit import ev_bidifac
 from linkedmf.imputation.imputer import Imputer
 from linkedmf.imputation.on_demand import ImputationOnDemand
 from linkedmf.imputation.result import Imputation
 from linkedmf.imputation.scales import as_gaussian
-from linkedmf.linalg.chunked import Chunked
-from linkedmf.linalg.chunks import Chunk, dense
+from linkedmf.linalg.storage.chunked import Chunked
+from linkedmf.linalg.storage.values import Chunk, dense
 
 Method: TypeAlias = Literal["stack", "ev_bidifac"]
 METHODS: tuple[Method, ...] = get_args(Method)
@@ -82,7 +82,7 @@ def impute(
         fit = ev_bidifac(data, device=device, seed=seed)
     elif not isinstance(fit, Decomposition):
         raise InputError(f"fit must be a Decomposition; got {type(fit).__name__}.")
-    elif "noise" not in fit.settings and fit.method != "Planted":
+    elif fit.solution.solver is None:
         raise InputError(
             f"Imputation builds on ev_bidifac, bidifac or a shrunk low_rank, and this fit is by "
             f"{fit.method}. Its own values are fit.fitted(), and lmf.holdout can test those."

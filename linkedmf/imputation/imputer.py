@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
-from linkedmf.core.presence import ROWS
-from linkedmf.core.samples import Samples
+from linkedmf.core.grid.presence import ROWS
+from linkedmf.core.preprocess.samples import Samples
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.imputation.calibration import Lesson, calibrate, predictions
 from linkedmf.imputation.detection import Detection
 from linkedmf.imputation.holes import Kind, classify

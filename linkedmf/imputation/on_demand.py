@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import check_range, counted
-from linkedmf.core.families import Family
-from linkedmf.core.linked import Block, LinkedMatrices
-from linkedmf.core.presence import COLS, ROWS, SIDES
+from linkedmf.core.grid.linked import Block, LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS, SIDES
+from linkedmf.core.preprocess.families import Family
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.imputation.error_model import normal_reach
 from linkedmf.linalg.arrays import Floats, Ints
-from linkedmf.linalg.chunked import Chunked
-from linkedmf.linalg.chunks import Chunk, dense
 from linkedmf.linalg.factors import Factors
+from linkedmf.linalg.storage.chunked import Chunked
+from linkedmf.linalg.storage.values import Chunk, dense
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linkedmf.core.presence import ROWS
+from linkedmf.core.grid.presence import ROWS
 from linkedmf.imputation import kernels
 from linkedmf.imputation.holes import Kind
 from linkedmf.imputation.neighbors import Neighbors, Search

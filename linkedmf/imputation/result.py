@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import check_count, check_range, counted, quote
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import ROWS
-from linkedmf.core.samples import Samples
-from linkedmf.core.seeds import generator
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import ROWS
+from linkedmf.core.preprocess.samples import Samples
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.seeds import CELLWISE, generator
 from linkedmf.imputation.draws import Errors
 from linkedmf.imputation.error_model import normal_reach
 from linkedmf.imputation.holes import Kind
@@ -126,7 +126,7 @@ class Imputation(Displayed):
         """
         check_count("count", count, 1)
         check_count("seed", seed)
-        filled, rng = self._filled, generator(seed)
+        filled, rng = self._filled, generator(seed, CELLWISE)
         return [
             self._grid(
                 filled.values + filled.sd * self._errors.draw(rng),

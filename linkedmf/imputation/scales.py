@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linkedmf.core.decomposition import Decomposition
-from linkedmf.core.logistic import probabilities
-from linkedmf.core.presence import COLS, ROWS, Support
-from linkedmf.core.samples import Samples
-from linkedmf.evb.fit import decompose
+from linkedmf.core.grid.presence import COLS, ROWS, Support
+from linkedmf.core.preprocess.logistic import probabilities
+from linkedmf.core.preprocess.samples import Samples
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import SolverOptions
+from linkedmf.evb.grid_fit import fit_grid
 from linkedmf.imputation.imputer import Filled
 from linkedmf.linalg.arrays import Floats, Namespace
 
@@ -20,17 +21,14 @@ def as_gaussian(fit: Decomposition, xp: Namespace, seed: int) -> Decomposition:
     The pseudo-data of a binary fit holds its scores, so an inner hold-out on that would leak.
     """
     data = fit.preparation.inward(fit.data)
+    if data is fit.data and fit.pseudo_data is None:
+        return fit
+    solution = fit.solution
     if fit.pseudo_data is not None:
         everything = Support.everything(len(data.row_sets), len(data.col_sets))
         supports = [module.support for module in fit.modules] or [everything]
-        return decompose(data, supports, fit.settings, xp, seed)
-    return (
-        fit
-        if data is fit.data
-        else Decomposition(
-            data, fit.model, method=fit.method, convergence=fit.convergence, settings=fit.settings
-        )
-    )
+        solution = fit_grid(data, supports, solution.solver or SolverOptions(), xp, seed)
+    return Decomposition(data, solution, method=fit.method, settings=fit.settings)
 
 
 def chances(fit: Decomposition, filled: Filled, *, stack: bool) -> dict[int, Floats]:
@@ -42,7 +40,7 @@ def chances(fit: Decomposition, filled: Filled, *, stack: bool) -> dict[int, Flo
             zip(samples.axes[COLS].spans, samples.cohorts, strict=True)
         ):
             if filled.own:
-                parts.append(fit.linear_block(i, j))
+                parts.append(fit.model.linear_block(i, j))
             else:
                 logits = fit.model.fitted(
                     fit.model.scores(samples.values[:, span], cohort), cohort

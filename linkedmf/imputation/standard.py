@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from linkedmf.core.axis import Axis
-from linkedmf.core.model import Model
-from linkedmf.core.presence import COLS
-from linkedmf.core.samples import Samples
+from linkedmf.core.grid.axis import Axis
+from linkedmf.core.grid.presence import COLS
+from linkedmf.core.preprocess.samples import Samples
+from linkedmf.core.result.model import Model
 from linkedmf.linalg.arrays import Bools, Floats, Ints
 
 # Past so many cells the predictors work in single precision, which is twice as fast.

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from linkedmf.core.model import Model
-from linkedmf.core.presence import ROWS
+from linkedmf.core.grid.presence import ROWS
+from linkedmf.core.result.model import Model
 from linkedmf.imputation.holes import Kind
 from linkedmf.imputation.predictors import Cells
 from linkedmf.imputation.standard import Standard

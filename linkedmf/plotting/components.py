@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, counted, listing, quote
-from linkedmf.core.presence import COLS
-from linkedmf.core.variance import module_name
+from linkedmf.core.grid.presence import COLS
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.variance import module_name
+from linkedmf.core.seeds import generator
 from linkedmf.plotting import style
 from linkedmf.tools.access import by_sample, check_fit, chosen_modules, is_numeric
 from linkedmf.tools.features import top_features
@@ -111,7 +112,7 @@ def _by_level(ax: Axes, points: Any, values: pd.Series, marks: dict[str, Any]) -
     ]
     codes, jitter = (
         np.where(codes < 0, len(found), codes),
-        np.random.default_rng(0).uniform(-0.25, 0.25, len(codes)),
+        generator(0).uniform(-0.25, 0.25, len(codes)),
     )
     for code, look in reversed(list(enumerate(looks))):
         own = points[:, codes == code]

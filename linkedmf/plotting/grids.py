@@ -7,12 +7,12 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
-from linkedmf.core.axis import Axis
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError
-from linkedmf.core.linked import as_linked
-from linkedmf.core.presence import COLS, ROWS
-from linkedmf.core.variance import module_name
+from linkedmf.core.grid.axis import Axis
+from linkedmf.core.grid.linked import as_linked
+from linkedmf.core.grid.presence import COLS, ROWS
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.variance import module_name
 from linkedmf.linalg.arrays import Ints
 from linkedmf.plotting import style
 from linkedmf.plotting.overview import strongest

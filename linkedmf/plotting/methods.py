@@ -2,8 +2,9 @@
 
 from importlib.metadata import version
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import counted
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import ShrinkageRule
 
 SOURCES = {
     "EV-BIDIFAC": "Lock, Machine Learning 113, 2024",
@@ -57,9 +58,9 @@ def paragraph(fit: Decomposition, *, tested: bool) -> str:
             sentences.append(f"The values of {name} {FAMILIES[family.name]}.")
         if kept is not None:
             sentences.append(f"Of {name}, the {len(kept):,} most variable features were kept.")
-    if fit.settings.get("noise") in NOISES:
+    if (solver := fit.solution.solver) and solver.shrinkage is ShrinkageRule.EVB:
         sentences.append(
-            f"{CENTERS[fit.settings['center']]}, and {NOISES[fit.settings['noise']]}. Missing "
+            f"{CENTERS[solver.center]}, and {NOISES[solver.noise]}. Missing "
             "values "
             "were estimated within the fit, and ranks were chosen by empirical variational Bayes."
         )

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import check_count
-from linkedmf.core.variance import BETWEEN, NOISE, module_name
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.variance import BETWEEN, NOISE, module_name
 from linkedmf.plotting import style
 from linkedmf.tools.access import check_fit
 from linkedmf.tools.variance import variance_explained

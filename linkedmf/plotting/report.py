@@ -15,8 +15,8 @@ import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import DataWarning
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.io.atomic import replacing
 from linkedmf.plotting import components, grids, overview, validation
 from linkedmf.plotting.methods import paragraph

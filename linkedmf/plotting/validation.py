@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError, listing
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.evb.shrinkage import evb_threshold
 from linkedmf.plotting import style
 from linkedmf.tools.access import check_fit, thinned

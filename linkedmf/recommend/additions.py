@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.core.errors import DataWarning, InputError, listing
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.linalg.arrays import Ints
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.described import Described, described

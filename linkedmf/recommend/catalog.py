@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from linkedmf.core.errors import InputError, counted, listing
-from linkedmf.core.sparse import SparseBlock
+from linkedmf.core.grid.sparse import SparseBlock
 from linkedmf.linalg.arrays import Bools, Floats, Ints, Sparse
-from linkedmf.linalg.sparse import from_keys, rows_of, where
+from linkedmf.linalg.kernels.products import from_keys, rows_of, where
 from linkedmf.recommend.described import Described
 from linkedmf.recommend.features import Features
 from linkedmf.recommend.ids import ITEM, SIDES, USER, joined, positions

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from linkedmf.linalg.arrays import Ints, Singles, Sparse
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.ridge import Regression
-from linkedmf.linalg.sparse import by_row, singles, times
+from linkedmf.linalg.kernels.products import by_row, singles, times
+from linkedmf.linalg.kernels.ridge import Regression
 from linkedmf.recommend.features import Features
 
 # A vector that rests on so many interactions counts half, and a feature's prior counts so much.

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.core.errors import InputError, listing, quote
-from linkedmf.core.tables import LARGEST
+from linkedmf.core.inputs.tables import LARGEST
 from linkedmf.linalg.arrays import Bools, Floats
 
 EPOCH = pd.Timestamp(0, tz="UTC")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from linkedmf.linalg.arrays import Floats, Ints, Sparse
-from linkedmf.linalg.sparse import by_row, from_keys
+from linkedmf.linalg.kernels.products import by_row, from_keys
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM
 

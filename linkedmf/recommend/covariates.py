@@ -8,8 +8,8 @@ import numpy as np
 from linkedmf.evb.priors import Prior
 from linkedmf.evb.scaled import Scaled
 from linkedmf.linalg.arrays import Floats, Singles
-from linkedmf.linalg.sparse import by_row, gram, singles, times
-from linkedmf.linalg.subspace import ROUNDING, leading, random_start
+from linkedmf.linalg.iterative import ROUNDING, leading, random_start
+from linkedmf.linalg.kernels.products import by_row, gram, singles, times
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import SIDES, USER
 

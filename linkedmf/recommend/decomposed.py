@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from linkedmf.core.decomposition import Convergence, Decomposition
-from linkedmf.core.model import Model
-from linkedmf.core.presence import Support
+from linkedmf.core.grid.presence import Support
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.solution import Convergence, Solution
 from linkedmf.linalg.arrays import Floats, Sparse
 from linkedmf.linalg.factors import principal_axes
 from linkedmf.recommend.catalog import Catalog
@@ -57,7 +58,7 @@ def decomposition(
         modules[support] = _of_full_rank(np.vstack(left).T, np.vstack(right).T)
     levels = [np.array(own) for own in all_means]
     model = Model(modules, levels, [np.array(own) for own in all_sd], data.axes[1].sizes, levels)
-    return Decomposition(data, model, method="EVB", convergence=convergence, settings=settings)
+    return Decomposition(data, Solution(model, convergence), method="EVB", settings=settings)
 
 
 def _explained(features: Sparse, vectors: Floats, centers: Floats) -> tuple[Floats, float]:

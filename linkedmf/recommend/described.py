@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from linkedmf.core.errors import InputError, listing, quote
-from linkedmf.core.tables import LARGEST, REAL_KINDS
+from linkedmf.core.inputs.tables import LARGEST, REAL_KINDS
 from linkedmf.linalg.arrays import Sparse
-from linkedmf.linalg.sparse import rows_of
+from linkedmf.linalg.kernels.products import rows_of
 from linkedmf.recommend.columns import as_numbers, check
 from linkedmf.recommend.ids import NOUNS, SIDES, as_ids, spelling
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linkedmf.linalg.arrays import Array, Ints, Singles, Sparse, namespace, to_host, with_added
-from linkedmf.linalg.sparse import by_row
+from linkedmf.linalg.kernels.products import by_row
 from linkedmf.recommend.scorer import Tiles
 
 TILE_CELLS = 2**26

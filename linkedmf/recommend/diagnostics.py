@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from linkedmf.core.errors import InputError, check_count
+from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Singles
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.sparse import pair_products
+from linkedmf.linalg.kernels.products import pair_products
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.directau import spread
 from linkedmf.recommend.ids import NOUNS
@@ -37,9 +37,7 @@ def uniformity(model: Recommender[Any], data: Any = None, *, seed: int = 0) -> p
     """
     check_count("seed", seed)
     catalog, vectors = _directions(model, data)
-    at = np.random.default_rng(seed).choice(
-        catalog.pairs.nnz, min(SAMPLED, catalog.pairs.nnz), False
-    )
+    at = generator(seed).choice(catalog.pairs.nnz, min(SAMPLED, catalog.pairs.nnz), False)
     sampled = (
         own[rows[at]] for own, rows in zip(vectors, (catalog.users, catalog.items), strict=True)
     )

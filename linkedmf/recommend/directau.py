@@ -10,7 +10,7 @@ from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import check_count, check_range
 from linkedmf.linalg.arrays import Array, Singles, namespace
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.sparse import by_row, times
+from linkedmf.linalg.kernels.products import by_row, times
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM, USER
 from linkedmf.recommend.optimizer import Table, on_device

@@ -5,9 +5,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from linkedmf.core.decomposition import Convergence, Decomposition
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import InputError
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import Convergence
 from linkedmf.evb.scaled import Scaled
 from linkedmf.linalg.arrays import Singles
 from linkedmf.recommend.catalog import Catalog

@@ -12,8 +12,8 @@ import numpy as np
 from linkedmf.evb.scaled import Scaled
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles, Sparse, with_added
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.sparse import by_row, rows_of, singles, times
-from linkedmf.linalg.subspace import random_start
+from linkedmf.linalg.iterative import random_start
+from linkedmf.linalg.kernels.products import by_row, rows_of, singles, times
 from linkedmf.recommend import neighbors
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linkedmf.core.decomposition import Convergence
+from linkedmf.core.result.solution import Convergence
 from linkedmf.evb.masked import BIASES, solve_masked
 from linkedmf.linalg.arrays import Namespace, Singles
-from linkedmf.linalg.ridge import TO_THE_END, solve_rows
-from linkedmf.linalg.sparse import by_row
+from linkedmf.linalg.kernels.products import by_row
+from linkedmf.linalg.kernels.ridge import TO_THE_END, solve_rows
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.covariates import UserPrior, covariates
 from linkedmf.recommend.ids import SIDES, USER

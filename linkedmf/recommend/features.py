@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from linkedmf.linalg.arrays import Bools, Floats, Ints, Sparse
-from linkedmf.linalg.sparse import by_row
+from linkedmf.linalg.kernels.products import by_row
 from linkedmf.recommend.described import Described
 
 

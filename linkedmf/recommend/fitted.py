@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.linalg.arrays import Array, Bools, Floats, Ints, Namespace, Singles, to_host
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.sparse import by_row, singles
-from linkedmf.linalg.threads import serial_blas
+from linkedmf.linalg.kernels.products import by_row, singles
+from linkedmf.linalg.kernels.threads import serial_blas
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess
 from linkedmf.recommend.grids import Levels

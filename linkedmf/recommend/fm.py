@@ -9,11 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from linkedmf.core.errors import InputError, listing
+from linkedmf.core.seeds import generator
 from linkedmf.evb.masked import BIASES, solve_masked
 from linkedmf.linalg.arrays import Floats, Ints, Namespace, Singles
-from linkedmf.linalg.ridge import solve_rows
-from linkedmf.linalg.sparse import by_row, from_keys, pair_products, singles
-from linkedmf.linalg.threads import serial_blas
+from linkedmf.linalg.kernels.products import by_row, from_keys, pair_products, singles
+from linkedmf.linalg.kernels.ridge import solve_rows
+from linkedmf.linalg.kernels.threads import serial_blas
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.columns import as_ratings
 from linkedmf.recommend.context import Context
@@ -137,7 +138,7 @@ class FM(Trained[Contextual]):
         # So the sum of a row's factors has the same prior variance, however many features it has.
         variance = count / max(np.sum(scaled.data**2, dtype=float), count)
         scale = replace(_scale(targets), range=(-np.inf, np.inf))
-        rng = np.random.default_rng(self.seed)
+        rng = generator(self.seed)
         with serial_blas():
             solver = Solver([Group.new(size, self.rank, variance) for size in sizes], 1.0, rng)
             solver.prepare(scaled, scale.inward(targets), binary=scale.link == "probit")

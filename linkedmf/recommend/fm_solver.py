@@ -12,8 +12,8 @@ from scipy.special import log_ndtr
 
 from linkedmf.evb.priors import Prior
 from linkedmf.linalg.arrays import Floats, Ints, Singles, Sparse, spans
-from linkedmf.linalg.sparse import by_row, singles, times
-from linkedmf.linalg.threads import compiled
+from linkedmf.linalg.kernels.products import by_row, singles, times
+from linkedmf.linalg.kernels.threads import compiled
 from linkedmf.recommend.machine import summary
 
 # For a target with variance 1.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.axis import Axis
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.grid.axis import Axis
+from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.linalg.arrays import Floats
-from linkedmf.linalg.sparse import from_keys
+from linkedmf.linalg.kernels.products import from_keys
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import SIDES, as_ids
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from linkedmf.core.alignment import EXAMPLES
-from linkedmf.core.axis import Axis
 from linkedmf.core.errors import DataWarning, InputError, counted, listing
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import COLS, ROWS
-from linkedmf.core.sparse import SparseBlock
+from linkedmf.core.grid.axis import Axis
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS
+from linkedmf.core.grid.sparse import SparseBlock
+from linkedmf.core.inputs.alignment import EXAMPLES
 from linkedmf.linalg.arrays import Floats, Ints
-from linkedmf.linalg.sparse import from_keys
+from linkedmf.linalg.kernels.products import from_keys
 from linkedmf.recommend.columns import as_ratings, as_times, column
 from linkedmf.recommend.described import Described, described
 from linkedmf.recommend.ids import ITEM, NOUNS, SIDES, USER, appended, as_ids, in_order, positions

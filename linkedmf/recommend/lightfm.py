@@ -8,8 +8,8 @@ import numpy as np
 
 from linkedmf.core.errors import check_choice, check_range
 from linkedmf.linalg.arrays import Ints, Singles
-from linkedmf.linalg.ridge import Regression
-from linkedmf.linalg.sparse import by_row, times
+from linkedmf.linalg.kernels.products import by_row, times
+from linkedmf.linalg.kernels.ridge import Regression
 from linkedmf.recommend import cold
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.features import Features

@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import sparse
 
 from linkedmf.core.errors import InputError
-from linkedmf.core.tables import REAL_KINDS
+from linkedmf.core.inputs.tables import REAL_KINDS
 from linkedmf.linalg.arrays import Floats, Singles, Sparse
-from linkedmf.linalg.sparse import by_row, rows_of, times
+from linkedmf.linalg.kernels.products import by_row, rows_of, times
 from linkedmf.recommend.scorer import Scale
 
 

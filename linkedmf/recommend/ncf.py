@@ -10,8 +10,8 @@ import numpy as np
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import InputError, check_choice, check_count, check_range
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles
-from linkedmf.linalg.sparse import singles
-from linkedmf.linalg.threads import each
+from linkedmf.linalg.kernels.products import singles
+from linkedmf.linalg.kernels.threads import each
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM
 from linkedmf.recommend.network import Network

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from linkedmf.linalg.arrays import Ints, Singles, Sparse
-from linkedmf.linalg.sparse import by_row, row_dot, rows_of, where
-from linkedmf.linalg.threads import by_rows, compiled
+from linkedmf.linalg.kernels.products import by_row, row_dot, rows_of, where
+from linkedmf.linalg.kernels.threads import by_rows, compiled
 from linkedmf.recommend.ranking import best
 
 LINKS = 100  # for each item

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from linkedmf.linalg.arrays import Array, Namespace, namespace
-from linkedmf.linalg.sparse import singles
+from linkedmf.linalg.kernels.products import singles
 
 
 @dataclass(frozen=True)

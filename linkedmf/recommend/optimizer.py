@@ -16,8 +16,8 @@ from linkedmf.linalg.arrays import (
     take_rows,
     to_host,
 )
-from linkedmf.linalg.sparse import row_dot, singles
-from linkedmf.linalg.threads import compiled
+from linkedmf.linalg.kernels.products import row_dot, singles
+from linkedmf.linalg.kernels.threads import compiled
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from linkedmf.linalg.arrays import Bools, Ints, Singles
-from linkedmf.linalg.prefetch import prefetch
-from linkedmf.linalg.sparse import row_dot
-from linkedmf.linalg.threads import compiled, each
+from linkedmf.linalg.kernels.prefetch import prefetch
+from linkedmf.linalg.kernels.products import row_dot
+from linkedmf.linalg.kernels.threads import compiled, each
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM
 from linkedmf.recommend.optimizer import Table, step

@@ -11,8 +11,8 @@ from scipy.special import expit
 from linkedmf.core.errors import check_choice, check_range
 from linkedmf.evb.shrinkage import noise_edge
 from linkedmf.linalg.arrays import Floats, Singles, Sparse
-from linkedmf.linalg.ridge import Regression, solve_rows
-from linkedmf.linalg.sparse import by_row, pair_products, rows_of, singles, times
+from linkedmf.linalg.kernels.products import by_row, pair_products, rows_of, singles, times
+from linkedmf.linalg.kernels.ridge import Regression, solve_rows
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM, SIDES, USER
 from linkedmf.recommend.sampler import as_rated

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkedmf.linalg.arrays import Singles
-from linkedmf.linalg.sparse import singles
+from linkedmf.linalg.kernels.products import singles
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess
 from linkedmf.recommend.ids import USER

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from linkedmf.linalg.arrays import Floats, Ints, Singles, Sparse
-from linkedmf.linalg.threads import compiled, each, serial_blas
+from linkedmf.linalg.kernels.threads import compiled, each, serial_blas
 from linkedmf.recommend.scorer import Tiles
 
 TILE_CELLS, TILE_USERS = 2**21, (8, 256)

@@ -12,10 +12,11 @@ import pandas as pd
 
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import DataWarning, InputError, check_count, counted, listing
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.sparse import SparseBlock
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.sparse import SparseBlock
+from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Floats, Ints, Singles
-from linkedmf.linalg.threads import serial_blas
+from linkedmf.linalg.kernels.threads import serial_blas
 from linkedmf.recommend.additions import added
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess
@@ -246,7 +247,7 @@ class Recommender(ABC, Generic[Own]):
                     f"The validation set has no {'ratings' if used.rated else 'rating above zero'}."
                 )
         with serial_blas():
-            scorer = self._fit(used, held, np.random.default_rng(self.seed))
+            scorer = self._fit(used, held, generator(self.seed))
             guesses = [self._guess(side, scorer, used) for side in SIDES]
             warm = [counts > 0 for counts in used.counts]
             state = Fitted(
@@ -269,7 +270,7 @@ class Recommender(ABC, Generic[Own]):
         changed = changed[informed := np.flatnonzero(own.counts[USER])]
         if len(changed):
             start = state.scorer.holding(state.scorer.users[changed], state.scorer.items)
-            rng = np.random.default_rng(self.seed)
+            rng = generator(self.seed)
             state.scorer.users[changed] = self._fold(start, own.of_users(informed), rng)
             state.warm[USER][changed] = True
         return state

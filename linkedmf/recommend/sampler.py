@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkedmf.linalg.arrays import Ints
-from linkedmf.linalg.threads import compiled
+from linkedmf.linalg.kernels.threads import compiled
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM
 

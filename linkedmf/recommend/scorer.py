@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, ndtr
 
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles
-from linkedmf.linalg.sparse import pair_products
+from linkedmf.linalg.kernels.products import pair_products
 from linkedmf.recommend.catalog import Catalog
 
 TAIL, MOST_SORTED = 0.01, 10**6

@@ -5,7 +5,8 @@ from typing import Any, Literal
 import numpy as np
 
 from linkedmf.core.errors import InputError, check_choice, check_count, check_range
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Bools
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.interactions import linked, unlinked
@@ -44,7 +45,7 @@ def split(
     check_count("seed", seed)
     ids, _, features = unlinked(data)
     catalog = Catalog.of(data)
-    held = _held(catalog, by, test, np.random.default_rng(seed))
+    held = _held(catalog, by, test, generator(seed))
     if held.all() or not held.any():
         raise InputError(
             f"A split by {by!r} of these {len(held):,} interactions leaves none to "

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from linkedmf.linalg.arrays import Floats, Ints, Singles
-from linkedmf.linalg.sparse import singles
+from linkedmf.linalg.kernels.products import singles
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM, USER
 from linkedmf.recommend.ranking import outranked

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.alignment import EXAMPLES
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import DataWarning, InputError, counted, listing
-from linkedmf.core.linked import LinkedMatrices
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS
+from linkedmf.core.inputs.alignment import EXAMPLES
+from linkedmf.core.inputs.spelling import respelled
 from linkedmf.core.memory import check_dense
-from linkedmf.core.presence import COLS, ROWS
-from linkedmf.core.spelling import respelled
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.linalg.arrays import Floats, Ints
 
 MOST_DRAWN = 2**25  # cells

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import DataWarning, InputError, check_count, listing, quote
-from linkedmf.core.presence import COLS
+from linkedmf.core.grid.presence import COLS
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Floats
 from linkedmf.tools import significance
 from linkedmf.tools.access import by_sample, chosen_modules, is_numeric
@@ -127,7 +128,7 @@ def associate(
             results = zip(own_scores.columns, test(values, design[used], known[used]), strict=False)
             found += [(*at, name, test.__name__, used.sum(), *own) for at, own in results]
     if centered:
-        found += _of_means(fit, designs, cohort, np.random.default_rng(seed))
+        found += _of_means(fit, designs, cohort, generator(seed))
     if ids := [name for name, design in designs.items() if design is None]:
         message = f"Not tested, since nearly every sample has a value of its own: {listing(ids)}."
         warnings.warn(message, DataWarning, stacklevel=2)

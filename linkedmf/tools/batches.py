@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import InputError
-from linkedmf.core.linked import LinkedMatrices, as_linked
-from linkedmf.core.preparation import Preparation
-from linkedmf.core.presence import COLS
+from linkedmf.core.grid.linked import LinkedMatrices, as_linked
+from linkedmf.core.grid.presence import COLS
+from linkedmf.core.preprocess.preparation import Preparation
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Floats
 from linkedmf.tools.access import chosen_modules
 
@@ -82,9 +83,9 @@ def batch_effect(data: Any, *, family: Any = "auto", seed: int = 0) -> pd.DataFr
             for s in data.axes[COLS].spans
         )
         share = between / (np.nansum(values**2) or np.inf)
-        some = np.random.default_rng(seed).permutation(
-            np.flatnonzero(~np.isnan(values).all(axis=0))
-        )[:MOST_SAMPLES]
+        some = generator(seed).permutation(np.flatnonzero(~np.isnan(values).all(axis=0)))[
+            :MOST_SAMPLES
+        ]
         values, own = np.nan_to_num(values[:, some]), cohorts[some]
         gram = values.T @ values
         lengths = np.sqrt(np.diag(gram)) + 1e-300

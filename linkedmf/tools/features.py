@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import check_count
-from linkedmf.core.presence import ROWS
+from linkedmf.core.grid.presence import ROWS
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.linalg.arrays import Floats
 from linkedmf.linalg.factors import principal_axes
 from linkedmf.tools.access import chosen_modules

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.axis import KINDS
-from linkedmf.core.decomposition import Decomposition
+from linkedmf.core.grid.axis import KINDS
+from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.linalg.factors import directions
 from linkedmf.tools.access import check_fit
 

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.classic.methods import DECOMPOSITIONS, name_of, taken
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import check_count, check_range
-from linkedmf.core.linked import LinkedMatrices
-from linkedmf.core.presence import ROWS
-from linkedmf.evb.fit import decompose
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import ROWS
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.solution import SolverOptions
+from linkedmf.core.seeds import generator
+from linkedmf.evb.grid_fit import fit_grid
 from linkedmf.linalg.arrays import Floats
 from linkedmf.tools.access import check_fit
 
@@ -44,22 +46,20 @@ def stability(
     check_count("repeats", repeats, 1)
     check_count("seed", seed)
     check_range("share", share, 0, 1)
-    xp, rng = device_namespace(device), np.random.default_rng(seed)
+    xp, rng = device_namespace(device), generator(seed)
     supports, scores = [module.support for module in fit.modules], np.zeros((len(fit.modules), 3))
     # Pseudo-data would carry the fit's own signal into each refit.
     data, name = fit.preparation.inward(fit.data), name_of(fit)
     for number in range(repeats if supports else 0):
         logger.info("Refit %d of %d", number + 1, repeats)
-        if "noise" in fit.settings or name not in DECOMPOSITIONS:
-            refit = decompose(
-                _part(data, share, rng), supports, fit.settings, xp, seed + 1 + number
-            )
+        if solver := fit.solution.solver if name in DECOMPOSITIONS else SolverOptions():
+            refit = fit_grid(_part(data, share, rng), supports, solver, xp, seed + 1 + number).model
         else:
             options = taken(
                 name, fit.settings | {"family": fit.families, "seed": seed + 1 + number}
             )
-            refit = DECOMPOSITIONS[name](_part(fit.data, share, rng), **options)
-        lefts = {support: left for support, (left, _) in refit.model.modules.items()}
+            refit = DECOMPOSITIONS[name](_part(fit.data, share, rng), **options).model
+        lefts = {support: left for support, (left, _) in refit.modules.items()}
         for k, module in enumerate(fit.modules):
             if module.support in lefts:
                 scores[k, :2] += 1, _recovered([module.components[ROWS]], lefts[module.support])[0]

@@ -5,10 +5,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.decomposition import Decomposition
 from linkedmf.core.errors import check_choice
-from linkedmf.core.presence import ROWS
-from linkedmf.core.variance import BETWEEN, NOISE, component_sums
+from linkedmf.core.grid.presence import ROWS
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.variance import BETWEEN, NOISE, component_sums
 from linkedmf.linalg.arrays import spans
 from linkedmf.tools.access import check_fit
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import linkedmf as lmf
-from linkedmf.core.families import Family, guess
+from linkedmf.core.preprocess.families import Family, guess
 from tests.support import low_rank, ranks, relative_error, with_holes, without_notes
 
 pytestmark = without_notes

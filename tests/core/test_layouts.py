@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import linkedmf as lmf
-from linkedmf.core.layouts import observable, requested_supports
-from linkedmf.core.presence import Presence
+from linkedmf.core.grid.layouts import observable, requested_supports
+from linkedmf.core.grid.presence import Presence
 
 AXES = lmf.simulate({"rna": 2, "protein": 2, "mirna": 2}, {"t": 2, "n": 2}, rank=0).data.axes
 R, C = [[1, 0], [1, 1], [0, 0]], [[1, 1], [1, 0]]

@@ -9,10 +9,11 @@ import pytest
 import linkedmf as lmf
 from benchmarks.measure import blocks_of
 from benchmarks.planted import cite_seq
-from linkedmf.core import operators, tables
+from linkedmf.core.grid import placement as operators
+from linkedmf.core.inputs import tables
 from linkedmf.evb import fit as entry
-from linkedmf.linalg import dense_block as blocks
-from linkedmf.linalg import streamed_block
+from linkedmf.linalg.blocks import dense as blocks
+from linkedmf.linalg.blocks import streamed as streamed_block
 from tests.support import every_setting, ranks, relative_error, without_notes
 
 

@@ -13,8 +13,8 @@ from scipy import sparse
 import linkedmf as lmf
 from linkedmf import recommend as rec
 from linkedmf.imputation.on_demand import ImputationOnDemand
-from linkedmf.io import saving
-from linkedmf.io.saved_types import HOMES
+from linkedmf.io.store import saving
+from linkedmf.io.store.saved_types import HOMES
 from tests.recommend.planted import clicks, clubs_of, ratings
 from tests.support import with_holes, without_notes
 

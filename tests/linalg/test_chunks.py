@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from linkedmf.linalg import chunked
-from linkedmf.linalg.chunked import Chunked
-from linkedmf.linalg.chunks import SparseValues, dense
-from linkedmf.linalg.dense_block import DenseBlock
-from linkedmf.linalg.sparse_block import SparseOperator
-from linkedmf.linalg.streamed_block import StreamedBlock
+from linkedmf.linalg.blocks.dense import DenseBlock
+from linkedmf.linalg.blocks.sparse import SparseOperator
+from linkedmf.linalg.blocks.streamed import StreamedBlock
+from linkedmf.linalg.storage import chunked
+from linkedmf.linalg.storage.chunked import Chunked
+from linkedmf.linalg.storage.values import SparseValues, dense
 
 RNG = np.random.default_rng(0)
 VALUES = RNG.normal(size=(13, 17)) * (RNG.random((13, 17)) < 0.3)

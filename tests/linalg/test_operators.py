@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkedmf.linalg import dense_block as blocks
-from linkedmf.linalg.dense_block import DenseBlock
+from linkedmf.linalg.blocks import dense as blocks
+from linkedmf.linalg.blocks.dense import DenseBlock
+from linkedmf.linalg.blocks.strips import Strip
 from linkedmf.linalg.factors import principal_axes
-from linkedmf.linalg.strips import Strip
 from tests.support import with_holes
 
 

@@ -6,8 +6,8 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 
 from linkedmf import recommend as rec
-from linkedmf.linalg.ridge import TO_THE_END, Regression, solve_rows
-from linkedmf.linalg.sparse import by_row, singles
+from linkedmf.linalg.kernels.products import by_row, singles
+from linkedmf.linalg.kernels.ridge import TO_THE_END, Regression, solve_rows
 from linkedmf.recommend import directau, fm_solver, pairwise
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.network import Network

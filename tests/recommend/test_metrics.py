@@ -8,7 +8,7 @@ from sklearn.metrics import ndcg_score, roc_auc_score
 
 import linkedmf as lmf
 from linkedmf import recommend as rec
-from linkedmf.linalg.sparse import by_row
+from linkedmf.linalg.kernels.products import by_row
 from linkedmf.recommend.ranking import top
 from tests.recommend.planted import clicks, ratings
 

@@ -13,7 +13,7 @@ import linkedmf as lmf
 from benchmarks.recommend.ours import as_data
 from benchmarks.recommend.tasks import simulated
 from linkedmf import recommend as rec
-from linkedmf.linalg import threads
+from linkedmf.linalg.kernels import threads
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.sampler import examples
 from linkedmf.recommend.scorer import Scorer

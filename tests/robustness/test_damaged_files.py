@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import linkedmf as lmf
 from linkedmf import recommend as rec
-from linkedmf.io.ratings import read_features, read_interactions
+from linkedmf.io.tables.ratings import read_features, read_interactions
 from tests.support import without_notes
 
 pytestmark = without_notes

@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import linkedmf as lmf
-from linkedmf.linalg import chunked
+from linkedmf.linalg.storage import chunked
 from tests.support import every_setting, ranks, relative_error, without_notes
 
 pytestmark = without_notes

@@ -7,9 +7,11 @@ import pytest
 
 import linkedmf as lmf
 from benchmarks.measure import blocks_of
-from linkedmf.core import linked, memory, operators
+from linkedmf.core import memory
+from linkedmf.core.grid import linked
+from linkedmf.core.grid import placement as operators
 from linkedmf.imputation.holes import Kind, classify
-from linkedmf.linalg import chunked
+from linkedmf.linalg.storage import chunked
 from tests.support import ranks, relative_error, without_notes
 
 pytestmark = without_notes

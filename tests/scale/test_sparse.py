@@ -9,9 +9,9 @@ from scipy import sparse
 
 import linkedmf as lmf
 from benchmarks.planted import cite_seq
-from linkedmf.core import linked
-from linkedmf.io import annotating
-from linkedmf.linalg import streamed_block
+from linkedmf.core.grid import linked
+from linkedmf.io.export import scverse as annotating
+from linkedmf.linalg.blocks import streamed as streamed_block
 from tests.support import ranks, relative_error, without_notes
 
 pytestmark = [without_notes, pytest.mark.filterwarnings("ignore::FutureWarning")]

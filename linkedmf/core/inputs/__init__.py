@@ -1,0 +1,1 @@
+"""From the tables that users pass to checked blocks that are aligned by label."""

@@ -1,0 +1,1 @@
+"""The result of a decomposition: its numbers, its labelled modules and its shares of variance."""

@@ -1,0 +1,115 @@
+"""The numbers of a decomposition, without its labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from linkedmf.core.grid.presence import Support
+from linkedmf.core.preprocess.logistic import pseudo_data
+from linkedmf.core.result.projection import Penalty, project
+from linkedmf.linalg.arrays import Bools, Floats, Ints, spans
+from linkedmf.linalg.factors import Factors
+
+# Binary values are linearised so many times. Half steps do not overshoot.
+LOGIT_STEPS, LOGIT_DAMPING = 20, 0.5
+
+
+@dataclass(frozen=True)
+class Model:
+    """data = means + noise_sd × (modules + unit noise).
+
+    Attributes
+    ----------
+    modules
+        Each module's factors over the whole grid, in units of the noise.
+    means, noise_sd
+        (column sets, features) for each row set.
+    widths
+        The number of samples in each column set.
+    score_means
+        The means that the scores were fitted against, before any shrinkage.
+    penalties
+        How each module's scores were shrunk. One that has none is not shrunk.
+    curvatures
+        For each binary row set, by position, the weights that turn its values into pseudo-data.
+    rotations
+        For each module whose components are not its principal axes, the turn from those.
+    """
+
+    modules: Mapping[Support, Factors]
+    means: Sequence[Floats]
+    noise_sd: Sequence[Floats]
+    widths: Sequence[int]
+    score_means: Sequence[Floats]
+    penalties: Mapping[Support, Penalty] = field(default_factory=dict)
+    curvatures: Mapping[int, Floats] = field(default_factory=dict)
+    rotations: Mapping[Support, Floats] = field(default_factory=dict)
+
+    def levels(self, cohort: int) -> tuple[Floats, Floats]:
+        """Return all features' means and noise in a column set; past the last, their averages."""
+        sd = np.exp(self._in_cohort([np.log(each) for each in self.noise_sd], cohort))
+        return self._in_cohort(self.means, cohort), sd
+
+    def linear_block(self, i: int, j: int) -> Floats:
+        """Return the means plus the signal of the block at (i, j)."""
+        rows, columns = spans(means.shape[1] for means in self.means)[i], spans(self.widths)[j]
+        inside = [pair for s, pair in self.modules.items() if i in s.rows and j in s.cols]
+        empty = np.zeros((0, rows.stop - rows.start)), np.zeros((0, self.widths[j]))
+        parts = ((left[:, rows], right[:, columns]) for left, right in inside)
+        left, right = map(np.vstack, zip(empty, *parts, strict=True))
+        values: Floats = (left * self.noise_sd[i][j]).T @ right
+        values += self.means[i][j][:, None]
+        return values
+
+    def scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
+        """Return the right factors of samples of a column set, for the modules that cover it."""
+        rows = spans(each.shape[1] for each in self.means)
+        working, fitted = values.copy(), np.tile(self.levels(cohort)[0][:, None], values.shape[1])
+        for _ in range(LOGIT_STEPS if self.curvatures else 0):
+            for i, curvature in self.curvatures.items():
+                working[rows[i]] = pseudo_data(values[rows[i]], fitted[rows[i]], curvature)
+            fitted += LOGIT_DAMPING * (
+                self.fitted(self._linear_scores(working, cohort), cohort) - fitted
+            )
+        return self._linear_scores(working, cohort)
+
+    def fitted(self, scores: Mapping[Support, Floats], cohort: int) -> Floats:
+        """Return the means plus the signal of samples with these right factors."""
+        means, sd = self.levels(cohort)
+        signal = sum(self.modules[support][0].T @ right for support, right in scores.items())
+        return np.asarray(means[:, None] + sd[:, None] * signal)
+
+    def _linear_scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
+        supports = self._covering(cohort)
+        row_set = np.repeat(np.arange(len(self.means)), [each.shape[1] for each in self.means])
+        loadings = [self.modules[support][0] for support in supports]
+        penalties = [
+            self.penalties.get(support, Penalty(1e-9 + 1e-12 * np.vecdot(left, left)))
+            for support, left in zip(supports, loadings, strict=True)
+        ]
+        means, sd = self._in_cohort(self.score_means, cohort), self.levels(cohort)[1]
+        covered = [np.isin(row_set, support.rows) for support in supports]
+        found = project((values - means[:, None]) / sd[:, None], loadings, covered, penalties)
+        return dict(zip(supports, found, strict=True))
+
+    def signal_variance(self, observed: Bools, cohort: int, features: Ints) -> Floats:
+        """Return the posterior variance of a sample's signal in some features, in noise units."""
+        loadings = [np.zeros((0, len(observed)))]
+        for support in self._covering(cohort):
+            left, right = self.modules[support]
+            samples = sum(self.widths[j] for j in support.cols)
+            loadings.append(left * np.sqrt(np.vecdot(right, right) / samples)[:, None])
+        whole = np.vstack(loadings)
+        precision = np.eye(len(whole)) + whole[:, observed] @ whole[:, observed].T
+        return np.asarray(
+            np.sum(whole[:, features] * np.linalg.solve(precision, whole[:, features]), axis=0)
+        )
+
+    def _covering(self, cohort: int) -> list[Support]:
+        return [s for s in self.modules if cohort in s.cols or len(s.cols) == len(self.widths)]
+
+    def _in_cohort(self, row_sets: Sequence[Floats], cohort: int) -> Floats:
+        whole = np.hstack(row_sets)
+        seen = cohort < len(self.widths)
+        return np.asarray(whole[cohort] if seen else np.average(whole, axis=0, weights=self.widths))

@@ -1,0 +1,122 @@
+"""One low-rank module, with its labels."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from linkedmf.core.errors import listing
+from linkedmf.core.grid.axis import Axis
+from linkedmf.core.grid.presence import COLS, ROWS, Support
+from linkedmf.linalg.arrays import Floats
+from linkedmf.linalg.factors import Factors, principal_axes
+
+
+class Module:
+    """Low-rank structure on some row sets and some column sets.
+
+    Components are the module's principal axes in units of the noise, the strongest first. Each is
+    signed so that its largest loading in those units is positive.
+
+    Attributes
+    ----------
+    row_sets, col_sets
+        The names of the sets that the module covers.
+    rank
+        The number of its components.
+    loadings
+        (row set, feature) × component, in the data's units.
+    scores
+        (column set, sample) × component, with a mean square near 1. A sample with no observation
+        inside the module scores 0.
+    singular_values
+        Each component's strength, in units of the noise.
+
+    Notes
+    -----
+    `loadings @ scores.T` is the module's signal. The one exception is a module on several row sets
+    and several column sets whose blocks' noise levels are no product of a row level and a column
+    level: its blocks then differ from that by constant factors. `Decomposition.signal` is exact.
+    """
+
+    def __init__(
+        self,
+        axes: tuple[Axis, Axis],
+        support: Support,
+        factors: Factors,
+        noise_sd: Sequence[Floats],
+        rotation: Floats | None = None,
+    ) -> None:
+        self._rotation = rotation
+        self._axes, self._factors, self._noise_sd = axes, factors, noise_sd
+        self.support = support
+        self.row_sets: tuple[Hashable, ...] = tuple(axes[ROWS].names[i] for i in support.rows)
+        self.col_sets: tuple[Hashable, ...] = tuple(axes[COLS].names[j] for j in support.cols)
+        self.rank = len(factors[ROWS])
+
+    @property
+    def singular_values(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.components[ROWS], axis=1))
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        return self._frame(ROWS, self.loading_values)
+
+    @property
+    def loading_values(self) -> Floats:
+        """`loadings` without their labels."""
+        inside = self._axes[ROWS].within(self.support.rows)
+        return np.asarray((self.components[ROWS][:, inside] * self._units[ROWS]).T)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        right, spans = self._factors[COLS], self._axes[COLS].spans
+        return self._frame(
+            COLS, np.vstack([self.as_scores(right[:, spans[j]], j) for j in self.support.cols])
+        )
+
+    def block_factors(self, i: int, j: int) -> Factors:
+        """Return the factors of the block at (i, j), in units of the noise."""
+        left, right = self._factors
+        return left[:, self._axes[ROWS].spans[i]], right[:, self._axes[COLS].spans[j]]
+
+    def as_scores(self, right: Floats, cohort: int) -> Floats:
+        """Turn a right factor of samples in one column set into samples × components."""
+        return np.asarray((self._turn @ right).T * self._units[COLS][cohort])
+
+    def __repr__(self) -> str:
+        sets = f"row sets {listing(self.row_sets)} and column sets {listing(self.col_sets)}"
+        return f"Module of rank {self.rank} on {sets}"
+
+    @cached_property
+    def components(self) -> Factors:
+        """The factors over the whole grid, in units of the noise. Right ones are orthonormal."""
+        left, right = principal_axes(*self._factors)
+        if self._rotation is not None:
+            left, right = self._rotation @ left, self._rotation @ right
+        signs = np.sign(np.take_along_axis(left, np.abs(left).argmax(axis=1)[:, None], axis=1))
+        return left * signs, right * signs
+
+    @cached_property
+    def _turn(self) -> Floats:
+        """The matrix that takes the fitted right factor to the principal one."""
+        return np.asarray(np.linalg.lstsq(self._factors[COLS].T, self.components[COLS].T)[0].T)
+
+    @cached_property
+    def _units(self) -> tuple[Floats, Floats]:
+        """Split the noise sd into a factor for each feature and one for each column set.
+
+        The last of those is for a column set that the fit never saw.
+        """
+        rows, cols = map(list, self.support)
+        widths = np.array(self._axes[COLS].sizes)[cols]
+        logs = np.hstack([np.log(self._noise_sd[i]) for i in rows])
+        by_feature, root = widths @ logs[cols] / widths.sum(), np.sqrt(widths.sum())
+        by_cohort = np.append(np.mean(logs - by_feature, axis=1), 0.0)
+        return np.exp(by_feature) / root, np.exp(by_cohort) * root
+
+    def _frame(self, side: int, values: Floats) -> pd.DataFrame:
+        axis = self._axes[side]
+        index = axis.index[axis.within(self.support[side])].remove_unused_levels()
+        return pd.DataFrame(values, index, pd.RangeIndex(self.rank, name="component"))

@@ -1,0 +1,157 @@
+"""Writing results into an AnnData or a MuData, by the conventions of scverse."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkedmf.core.errors import InputError, listing
+from linkedmf.core.grid.axis import Axis
+from linkedmf.core.grid.linked import MOST_HELD, LinkedMatrices
+from linkedmf.core.grid.presence import COLS, ROWS
+from linkedmf.core.inputs.adapters import is_anndata, is_mudata
+from linkedmf.core.inputs.alignment import EXAMPLES
+from linkedmf.core.inputs.spelling import respelled
+from linkedmf.core.memory import check_dense
+from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.imputation.on_demand import ImputationOnDemand
+from linkedmf.imputation.result import Imputation
+from linkedmf.linalg.arrays import Floats, Ints
+
+
+def annotate(
+    container: Any,
+    result: Decomposition | Imputation | ImputationOnDemand,
+    *,
+    key: str = "linkedmf",
+) -> None:
+    """Write a result into an AnnData or a MuData, in place, matching by label.
+
+    A fit writes `obsm["X_linkedmf"]`, `varm["linkedmf_loadings"]`, `layers["linkedmf_fitted"]` and
+    `uns["linkedmf"]`. An imputation writes `layers["linkedmf_imputed"]` and
+    `layers["linkedmf_imputed_sd"]`. In a MuData the layers are each modality's.
+
+    Scores are weighted by the strength of their components, like principal components, so that
+    distances between them suit `scanpy.pp.neighbors(use_rep="X_linkedmf")`. With several column
+    sets, `obsm["X_linkedmf_shared"]` has only the modules that they all share, which mixes batches.
+    A feature that the fit left out has zero loadings, and NaN in the layers. Layers are dense, so
+    a large sparse or backed modality gets none of fitted values, nor of imputed ones if it has no
+    hole.
+    """
+    if not (is_anndata(container) or is_mudata(container)):
+        raise InputError(
+            f"annotate takes an AnnData or a MuData first; got {type(container).__name__}."
+        )
+    if not isinstance(result, Decomposition | Imputation | ImputationOnDemand):
+        raise InputError(f"Expected a fit or an imputation; got {type(result).__name__}.")
+    layers: dict[str, LinkedMatrices] = (
+        {"fitted": result.fitted()}
+        if isinstance(result, Decomposition)
+        else {"imputed": result.values, "imputed_sd": result.sd}
+    )
+    rows, cols = next(iter(layers.values())).axes
+    parts = dict(container.mod) if is_mudata(container) else {None: container}
+    features = {name: _features(rows, name, own.var_names) for name, own in parts.items()}
+    samples = _samples(cols, container.obs_names)
+    if (samples < 0).any() or all((found < 0).all() for found in features.values()):
+        lacking = container.obs_names[samples < 0] if (samples < 0).any() else container.var_names
+        raise InputError(
+            f"The result has nothing for {listing(lacking, EXAMPLES)}. Annotate the data that it "
+            "came from."
+        )
+
+    for layer, grid in layers.items():
+        for name, own in parts.items():
+            if (at := features[name]).max() >= 0 and _wants_layer(own, at, result):
+                check_dense(own.shape[::-1], 3 * grid.dtype.itemsize)
+                own.layers[f"{key}_{layer}"] = _layer(grid, at, _samples(cols, own.obs_names))
+    if isinstance(result, Decomposition):
+        _write_fit(container, parts, result, features, samples, key)
+
+
+def _wants_layer(adata: Any, features: Ints, result: Any) -> bool:
+    if isinstance(adata.X, np.ndarray) or adata.n_obs * adata.n_vars <= MOST_HELD:
+        return True
+    if isinstance(result, Decomposition):
+        return False
+    data = result.fit.data
+    sets = [i for i, span in enumerate(data.axes[ROWS].spans) if span.start in features]
+    return any(
+        data.counts(i, j)[ROWS].min() < size
+        for i in sets
+        for j, size in enumerate(data.axes[COLS].sizes)
+    )
+
+
+def _layer(grid: LinkedMatrices, features: Ints, samples: Ints) -> Floats:
+    """Return samples × features, with NaN for position −1."""
+    values = np.full((len(samples), len(features)), np.nan, grid.dtype)
+    for (i, rows), (j, cols) in product(*(enumerate(axis.spans) for axis in grid.axes)):
+        a, b = (
+            np.flatnonzero((s.start <= at) & (at < s.stop))
+            for s, at in ((rows, features), (cols, samples))
+        )
+        if len(a) and len(b):
+            values[np.ix_(b, a)] = (
+                grid.chunked(i, j).take(features[a] - rows.start, samples[b] - cols.start).dense().T
+            )
+    return values
+
+
+def _write_fit(
+    container: Any,
+    parts: dict[Any, Any],
+    fit: Decomposition,
+    features: dict[Any, Ints],
+    samples: Ints,
+    key: str,
+) -> None:
+    scores, components = fit.scores, fit.components
+    weights: Floats = components["strength"].to_numpy() / np.sqrt(components["samples"].to_numpy())
+    container.obsm[f"X_{key}"] = scores.to_numpy()[samples] * weights
+    container.obsm.pop(f"X_{key}_shared", None)
+    if len(fit.data.col_sets) > 1:
+        shared = (components["samples"] == len(scores)).to_numpy()
+        container.obsm[f"X_{key}_shared"] = container.obsm[f"X_{key}"][:, shared]
+    loadings = np.vstack([fit.loadings.to_numpy() / weights, np.zeros(len(weights))])
+    for name, own in parts.items():
+        own.varm[f"{key}_loadings"] = loadings[features[name]]
+    summary = fit.summary()
+    container.uns[key] = {
+        "params": {"method": fit.method}
+        | {name: str(value) for name, value in fit.settings.items()},
+        "families": {str(name).replace("/", "_"): family for name, family in fit.families.items()},
+        "components": components.reset_index(),
+        "summary": summary.assign(
+            **{
+                name: summary[name].map(lambda own: "" if own is None else str(own))
+                for name in summary.columns[:3]
+            }
+        ),
+    }
+
+
+def _samples(cols: Axis, names: pd.Index) -> Ints:
+    labels = _labels(cols)
+    return np.asarray(labels.get_indexer(respelled(names, labels, "obs_names")))
+
+
+def _features(rows: Axis, modality: Any, names: pd.Index) -> Ints:
+    if modality is None or (modality not in rows.names and len(rows.names) == 1):
+        return np.asarray(_labels(rows).get_indexer(names))
+    if modality not in rows.names:
+        return np.full(len(names), -1)
+    found = rows.labels[at := rows.position(modality)].get_indexer(names)
+    return np.where(found < 0, -1, rows.spans[at].start + found)
+
+
+def _labels(axis: Axis) -> pd.Index:
+    labels = axis.index.get_level_values(1)
+    if not labels.is_unique:
+        noun = {ROWS: "feature", COLS: "sample"}[axis.side]
+        raise InputError(
+            f"The {noun}s {listing(labels[labels.duplicated()])} are in several sets, so cannot "
+            "be matched by label."
+        )
+    return labels

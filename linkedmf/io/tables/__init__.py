@@ -1,0 +1,1 @@
+"""Reading tables of measurements, samples and interactions from files."""

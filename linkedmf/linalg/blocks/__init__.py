@@ -1,0 +1,1 @@
+"""Block operators (dense, sparse and streamed), through which a solver reads the data."""

@@ -1,0 +1,1 @@
+"""Compiled kernels for sparse matrices, and the threads that run them."""
