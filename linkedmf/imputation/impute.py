@@ -33,7 +33,7 @@ def impute(
     censoring: bool = True,
     device: Literal["cpu", "cuda"] = "cpu",
     seed: int = 0,
-) -> Any:
+) -> Imputation:
     """Fill missing entries, rows, columns and blocks, with error bars.
 
     Parameters

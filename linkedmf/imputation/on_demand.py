@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkedmf.core.display import Displayed
 from linkedmf.core.errors import check_range, counted
 from linkedmf.core.grid.linked import Block, LinkedMatrices
 from linkedmf.core.grid.presence import COLS, ROWS, SIDES
 from linkedmf.core.preprocess.families import Family
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.imputation.error_model import normal_reach
+from linkedmf.imputation.result import Imputation
 from linkedmf.linalg.arrays import Floats, Ints
 from linkedmf.linalg.factors import Factors
 from linkedmf.linalg.storage.chunked import Chunked
@@ -56,7 +56,7 @@ class _Region:
         return np.sqrt(self.variance[ROWS].T @ self.variance[COLS])
 
 
-class ImputationOnDemand(Displayed):
+class ImputationOnDemand(Imputation):
     """Filled values that take no memory until a block is read, or written with `write_zarr`.
 
     Attributes
@@ -76,7 +76,7 @@ class ImputationOnDemand(Displayed):
             np.hstack([[own[ROWS] for own in row] for row in counts]),
             np.vstack([np.hstack([own[COLS] for own in row]) for row in counts]),
         )
-        self.values, self.sd = self._grid(_Region.values), self._grid(_Region.sd)
+        self.values, self.sd = self._lazy_grid(_Region.values), self._lazy_grid(_Region.sd)
         self.was_missing = LinkedMatrices.build(
             fit.data.axes,
             lambda i, j: fit.data.chunked(i, j).map(
@@ -92,9 +92,9 @@ class ImputationOnDemand(Displayed):
     def interval(self, level: float = 0.9) -> tuple[LinkedMatrices, LinkedMatrices]:
         """Return the low and high ends of normal intervals, on the model's scale, of this level."""
         check_range("level", level, 0, 1)
-        return self._grid(_Region.end, level, -1), self._grid(_Region.end, level, 1)
+        return self._lazy_grid(_Region.end, level, -1), self._lazy_grid(_Region.end, level, 1)
 
-    def _grid(self, work: Callable[..., Floats], *arguments: Any) -> LinkedMatrices:
+    def _lazy_grid(self, work: Callable[..., Floats], *arguments: Any) -> LinkedMatrices:
         fit, (rows, cols) = self.fit, self.fit.data.axes
 
         def block(i: int, j: int) -> Block:

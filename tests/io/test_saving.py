@@ -74,6 +74,8 @@ MAKERS = {
 
 def behavior(result):
     """The numbers that a user can get from a result."""
+    if isinstance(result, ImputationOnDemand):
+        return [result.values.to_numpy(), result.sd.to_numpy()]
     if isinstance(result, lmf.Imputation):
         fit, new = result.fit, {"ms": study()["ms", "a"]}
         grids = result.values, result.sd, *result.interval(), *result.draw(1), fit.fitted()
@@ -84,8 +86,6 @@ def behavior(result):
             fit.transform(new, col_set="b"),
             fit.summary()["share_of_row_set"],
         ]
-    if isinstance(result, ImputationOnDemand):
-        return [result.values.to_numpy(), result.sd.to_numpy()]
     if isinstance(result, lmf.LinkedMatrices):
         return [result.to_numpy()]
     if isinstance(result, lmf.LinkedImputer):

@@ -15,14 +15,13 @@ from linkedmf.core.inputs.alignment import EXAMPLES
 from linkedmf.core.inputs.spelling import respelled
 from linkedmf.core.memory import check_dense
 from linkedmf.core.result.decomposition import Decomposition
-from linkedmf.imputation.on_demand import ImputationOnDemand
 from linkedmf.imputation.result import Imputation
 from linkedmf.linalg.arrays import Floats, Ints
 
 
 def annotate(
     container: Any,
-    result: Decomposition | Imputation | ImputationOnDemand,
+    result: Decomposition | Imputation,
     *,
     key: str = "linkedmf",
 ) -> None:
@@ -43,7 +42,7 @@ def annotate(
         raise InputError(
             f"annotate takes an AnnData or a MuData first; got {type(container).__name__}."
         )
-    if not isinstance(result, Decomposition | Imputation | ImputationOnDemand):
+    if not isinstance(result, Decomposition | Imputation):
         raise InputError(f"Expected a fit or an imputation; got {type(result).__name__}.")
     layers: dict[str, LinkedMatrices] = (
         {"fitted": result.fitted()}
