@@ -14,9 +14,9 @@ import numpy as np
 from linkedmf.core.result.solution import Convergence
 from linkedmf.evb.priors import Prior
 from linkedmf.linalg.arrays import Bools, Floats, Ints, Namespace, Singles, Sparse
-from linkedmf.linalg.iterative import leading, random_start
-from linkedmf.linalg.kernels.products import by_row, pair_products, rows_of, singles, times, where
+from linkedmf.linalg.kernels.products import as_csr, pair_products, rows_of, singles, times, where
 from linkedmf.linalg.kernels.ridge import solve_rows
+from linkedmf.linalg.kernels.svd import random_start, sparse_svd
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def solve_masked(
 
     Returns the two sides, the noise variance, and how the fit ended.
     """
-    cells = by_row(cells)
+    cells = as_csr(cells)
     rows, columns = rows_of(cells), cells.indices
     held = rng.choice(cells.nnz, min(int(HELD_SHARE * cells.nnz), MOST_HELD), replace=False)
     held = held[: len(held) if len(held) >= FEWEST_HELD else 0]
@@ -113,7 +113,7 @@ def solve_masked(
     some = where(cells, kept)
     sides = left, right = (
         Side.start(some, covariates[0], 0),
-        Side.start(by_row(some.T), covariates[1], 1),
+        Side.start(as_csr(some.T), covariates[1], 1),
     )
     watched = rng.integers(cells.nnz, size=WATCHED_CELLS)
     fit = _Cycles(left, right, rows[watched], columns[watched], xp)
@@ -129,7 +129,7 @@ def solve_masked(
         if not before < fit.rank < min(MOST_RANK, *cells.shape):
             break
         offer = fit.rank if fit.rank == before + offer else LEAST_OFFER
-    left.cells, right.cells = cells, by_row(cells.T)
+    left.cells, right.cells = cells, as_csr(cells.T)
     fit.run(2, MOST_CYCLES)
     return sides, fit.noise, Convergence(fit.change < SETTLED, fit.count, fit.change)
 
@@ -179,7 +179,7 @@ def _carry_over(left: Side, right: Side, rows: Ints, columns: Ints, values: Sing
     gains = parts * (2 * errors + parts)
     gains = gains.mean(axis=0) - gains.max(axis=0) / len(gains)  # one lucky cell is no evidence
     fitted = np.sum(
-        left.factors**2 * times(by_row(left.cells, np.ones(left.cells.nnz)), right.factors**2),
+        left.factors**2 * times(as_csr(left.cells, np.ones(left.cells.nnz)), right.factors**2),
         axis=0,
     )
     return np.asarray(gains > LEAST_CARRIED * fitted / left.cells.nnz)
@@ -197,7 +197,7 @@ def _add_components(
     residual = left.cells.data - pair_products(left.factors, right.factors, rows, columns)
     counts = [np.diff(side.cells.indptr) for side in (left, right)]
     by_row_, by_column = (singles((own + own.mean()) ** -0.5) for own in counts)
-    even = by_row(left.cells, residual * by_row_[rows] * by_column[columns])
-    axes, variance = leading(even, random_start(even, count, rng), steps=3).axes, noise**0.5
+    even = as_csr(left.cells, residual * by_row_[rows] * by_column[columns])
+    axes, variance = sparse_svd(even, random_start(even, count, rng), steps=3).axes, noise**0.5
     left.grow(np.zeros((len(by_row_), axes.shape[1]), np.float32), variance)
     right.grow(axes * np.float32(np.sqrt(variance * len(axes))), variance)

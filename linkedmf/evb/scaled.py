@@ -8,8 +8,8 @@ import numpy as np
 from linkedmf.evb.shrinkage import evb_rule
 from linkedmf.evb.spectrum import noise_variance
 from linkedmf.linalg.arrays import Floats, Ints, Namespace, Singles, Sparse
-from linkedmf.linalg.iterative import Spectrum, leading
-from linkedmf.linalg.kernels.products import by_row, rows_of, singles
+from linkedmf.linalg.kernels.products import as_csr, rows_of, singles
+from linkedmf.linalg.kernels.svd import Spectrum, sparse_svd
 
 # Unscaled, the leading components are the busiest rows and columns. At a power of ½ the noise is
 # even, but the signal then rests on the rarest. This is halfway.
@@ -30,8 +30,8 @@ class Scaled:
         """Scale the stored cells of `pattern`, whatever their values, and iterate from `start`."""
         counts = np.diff(pattern.indptr), np.bincount(pattern.indices, minlength=pattern.shape[1])
         rows, columns = map(cls.scale, counts)
-        matrix = by_row(pattern, rows[rows_of(pattern)] * columns[pattern.indices])
-        return cls(matrix, rows, columns, leading(matrix, start, steps, xp))
+        matrix = as_csr(pattern, rows[rows_of(pattern)] * columns[pattern.indices])
+        return cls(matrix, rows, columns, sparse_svd(matrix, start, steps, xp))
 
     @staticmethod
     def scale(counts: Ints) -> Singles:

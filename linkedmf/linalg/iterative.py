@@ -1,45 +1,46 @@
-"""The leading singular values of a sparse matrix, by subspace iteration."""
+"""Iterative solvers, which see a matrix only through its products with thin matrices."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Array, Floats, Namespace, Singles, Sparse, to_host
-from linkedmf.linalg.kernels.products import Products, by_row, gram, turned
+from linkedmf.linalg.arrays import Array
 
-# Squares under this share of the largest are rounding error in single precision.
-ROUNDING = 1e-12
-
-
-@dataclass(frozen=True)
-class Spectrum:
-    """A ≈ scores @ axesᵀ. The axes are orthonormal, and the scores are A @ axes."""
-
-    squares: Floats  # of the singular values, in falling order
-    scores: Singles  # (rows, components)
-    axes: Singles  # (columns, components)
+# From one thin matrix to another.
+Map: TypeAlias = Callable[[Array], Array]
 
 
-def leading(matrix: Sparse, start: Singles, steps: int, xp: Namespace = np) -> Spectrum:
-    """Return as many components as `start` has columns, or fewer if the matrix has no more."""
-    forth = Products(by_row(matrix), xp)
-    back = Products(by_row(matrix.T), xp)
-    axes = xp.asarray(start)
+def subspace_iteration(product: Map, orthonormalize: Map, start: Array, steps: int) -> Array:
+    """Return a basis that approaches the dominant eigenvectors of a symmetric matrix.
+
+    `product` multiplies the matrix by some vectors. For the right singular vectors of A, that
+    matrix is AᵀA. `orthonormalize` returns an orthonormal basis of some vectors, and may drop the
+    dependent ones. The vectors may be rows or columns, as long as the two functions agree.
+    """
+    basis = start
     for _ in range(steps):
-        axes = back.times(forth.times(axes))
-        squares, turn = _principal(axes)
-        axes = turned(axes, turn / np.sqrt(squares))
-    scores = forth.times(axes)
-    squares, turn = _principal(scores)
-    return Spectrum(squares, to_host(turned(scores, turn)), to_host(turned(axes, turn)))
+        basis = orthonormalize(product(basis))
+    return basis
 
 
-def random_start(matrix: Sparse, width: int, rng: np.random.Generator) -> Singles:
-    """Return a start for `leading`."""
-    return rng.standard_normal((matrix.shape[1], min(width, *matrix.shape)), np.float32)
+def conjugate_gradients(
+    product: Map, precondition: Map, start: Array, residual: Array, steps: int
+) -> Array:
+    """Return X after some steps of preconditioned conjugate gradients on A X = B, from `start`.
 
-
-def _principal(thin: Array) -> tuple[Floats, Floats]:
-    squares, turn = np.linalg.eigh(gram(thin))
-    kept = np.flatnonzero(squares > ROUNDING * squares.max(initial=0))[::-1]
-    return squares[kept], turn[:, kept]
+    Each column is a separate system. `product` multiplies by the positive definite A,
+    `precondition` by an approximation of its inverse, and `residual` is B − A @ start. Both
+    `start` and `residual` are overwritten.
+    """
+    tiny = np.finfo(residual.dtype).tiny  # a column that is already solved would divide 0 by 0
+    solution, direction, norm = start, np.zeros_like(residual), np.inf
+    for _ in range(steps):
+        step = precondition(residual)
+        norm, previous = np.maximum(np.einsum("ij,ij->j", residual, step), tiny), norm
+        direction = step + norm / previous * direction
+        image = product(direction)
+        length = norm / np.maximum(np.einsum("ij,ij->j", direction, image), tiny)
+        solution += length * direction
+        residual -= length * image
+    return solution

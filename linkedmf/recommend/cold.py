@@ -7,7 +7,7 @@ from scipy import sparse
 
 from linkedmf.linalg.arrays import Ints, Singles, Sparse
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.kernels.products import by_row, singles, times
+from linkedmf.linalg.kernels.products import as_csr, singles, times
 from linkedmf.linalg.kernels.ridge import Regression
 from linkedmf.recommend.features import Features
 
@@ -60,7 +60,7 @@ class Guess:
 
 def design(features: Features) -> Sparse:
     """Return the features, and a constant one for each id that has any."""
-    return by_row(
+    return as_csr(
         sparse.hstack([features.values, sparse.csr_array(INTERCEPT * features.known[:, None])])
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from linkedmf.linalg.arrays import Floats, Ints, Sparse
-from linkedmf.linalg.kernels.products import by_row, from_keys
+from linkedmf.linalg.kernels.products import as_csr, from_keys
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM
 
@@ -52,4 +52,4 @@ class Context:
             "time": sparse.csr_array(scaled[:, None]),
             "last": from_keys(cells, np.ones(len(cells)), (len(users), width)),
         }
-        return by_row(sparse.hstack([groups[name] for name in self.sizes]))
+        return as_csr(sparse.hstack([groups[name] for name in self.sizes]))

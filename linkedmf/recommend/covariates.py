@@ -8,8 +8,8 @@ import numpy as np
 from linkedmf.evb.priors import Prior
 from linkedmf.evb.scaled import Scaled
 from linkedmf.linalg.arrays import Floats, Singles
-from linkedmf.linalg.iterative import ROUNDING, leading, random_start
-from linkedmf.linalg.kernels.products import by_row, gram, singles, times
+from linkedmf.linalg.kernels.products import as_csr, gram, singles, times
+from linkedmf.linalg.kernels.svd import ROUNDING, random_start, sparse_svd
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import SIDES, USER
 
@@ -47,8 +47,8 @@ class UserCovariates:
     def __call__(self, catalog: Catalog) -> list[Singles]:
         scores = None
         if self.pattern is not None:
-            scaled = by_row(catalog.pairs, Scaled.scale(catalog.counts[USER])[catalog.users])
-            scores = times(by_row(scaled[:, : len(self.pattern)]), self.pattern)
+            scaled = as_csr(catalog.pairs, Scaled.scale(catalog.counts[USER])[catalog.users])
+            scores = times(as_csr(scaled[:, : len(self.pattern)]), self.pattern)
         groups = _groups(catalog, USER, scores, self.feature_axes)
         return [turn(group) for turn, group in zip(self.turns, groups, strict=True)]
 
@@ -91,7 +91,7 @@ def covariates(
             spectrum.axes * scaled.column_scale[:, None] * weights if USER in patterned else None
         )
     axes = [
-        leading(own.values, random_start(own.values, FEATURE_RANK, rng), STEPS).axes
+        sparse_svd(own.values, random_start(own.values, FEATURE_RANK, rng), STEPS).axes
         if own
         else None
         for own in catalog.features

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linkedmf.linalg.arrays import Array, Ints, Singles, Sparse, namespace, to_host, with_added
-from linkedmf.linalg.kernels.products import by_row
+from linkedmf.linalg.kernels.products import as_csr
 from linkedmf.recommend.scorer import Tiles
 
 TILE_CELLS = 2**26
@@ -21,7 +21,7 @@ def top_on_device(
         tile = tiles(users[at])
         if hidden is not None:
             own = hidden[users[at]]
-            tile = with_added(tile, by_row(own, np.full(own.nnz, np.nan)))
+            tile = with_added(tile, as_csr(own, np.full(own.nnz, np.nan)))
         found[at], scores[at] = map(to_host, _best(tile, k))
     return np.where(scores > -np.inf, found, -1), scores
 

@@ -10,7 +10,7 @@ from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import check_count, check_range
 from linkedmf.linalg.arrays import Array, Singles, namespace
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.kernels.products import by_row, times
+from linkedmf.linalg.kernels.products import as_csr, times
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM, USER
 from linkedmf.recommend.optimizer import Table, on_device
@@ -73,7 +73,7 @@ class DirectAU(Trained[Scorer]):
 
     def _fold(self, scorer: Scorer, catalog: Catalog, rng: np.random.Generator) -> Singles:
         # The best aligned direction is that of the sum of the items' directions.
-        ones = by_row(catalog.pairs, np.ones(catalog.pairs.nnz))
+        ones = as_csr(catalog.pairs, np.ones(catalog.pairs.nnz))
         return with_biases(USER, 0.0, directions(times(ones, scorer.items[:, 2:]))[0])
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from linkedmf.evb.scaled import Scaled
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles, Sparse, with_added
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.iterative import random_start
-from linkedmf.linalg.kernels.products import by_row, rows_of, singles, times
+from linkedmf.linalg.kernels.products import as_csr, rows_of, singles, times
+from linkedmf.linalg.kernels.svd import random_start
 from linkedmf.recommend import neighbors
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess
@@ -68,7 +68,7 @@ class Spectral(Scorer):
 
     def user_vectors(self, catalog: Catalog) -> Singles:
         """Return the vectors of a catalogue's users."""
-        vectors = times(by_row(catalog.pairs, np.ones(catalog.pairs.nnz)), self.projection)
+        vectors = times(as_csr(catalog.pairs, np.ones(catalog.pairs.nnz)), self.projection)
         if self.guess is not None:
             vectors += self.choices["user_features"] * self.guess.vectors(
                 catalog.features[USER], np.arange(len(vectors))
@@ -85,12 +85,12 @@ class Spectral(Scorer):
         products = super().tiles(catalog, items, xp)
         if self.tail is None:
             return products
-        tail, histories = by_row(self.tail[:, items]), catalog.positives.pairs
+        tail, histories = as_csr(self.tail[:, items]), catalog.positives.pairs
 
         def tile(users: Ints) -> Array:
             scores = products(users)
             if xp is not np:
-                return with_added(scores, by_row(own := histories[users], np.ones(own.nnz)) @ tail)
+                return with_added(scores, as_csr(own := histories[users], np.ones(own.nnz)) @ tail)
             neighbors.add_links(scores, histories, users, tail)
             return scores
 
@@ -167,7 +167,7 @@ def _builder(
             guess=guess(USER).scaled(roots) if choices["user_features"] else None,
             choices=choices,
             axes=spectrum.axes,
-            tail=by_row(tail, choices["tail"] * tail.data * lift[tail.indices])
+            tail=as_csr(tail, choices["tail"] * tail.data * lift[tail.indices])
             if tail is not None and choices["tail"]
             else None,
         )

@@ -7,7 +7,7 @@ import numpy as np
 from linkedmf.core.result.solution import Convergence
 from linkedmf.evb.masked import BIASES, solve_masked
 from linkedmf.linalg.arrays import Namespace, Singles
-from linkedmf.linalg.kernels.products import by_row
+from linkedmf.linalg.kernels.products import as_csr
 from linkedmf.linalg.kernels.ridge import TO_THE_END, solve_rows
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.covariates import UserPrior, covariates
@@ -26,7 +26,7 @@ class Posterior(Scorer):
 
     def user_vectors(self, catalog: Catalog) -> Singles:
         """Return the posterior means of a catalogue's users, who rated only items of the fit."""
-        cells = by_row(catalog.pairs, self.scale.inward(catalog.pairs.data))
+        cells = as_csr(catalog.pairs, self.scale.inward(catalog.pairs.data))
         centers = self.prior.centers(catalog)
         own = with_biases(USER, centers[:, 1], centers[:, BIASES:])
         solve_rows(
@@ -44,7 +44,7 @@ class Posterior(Scorer):
 def fit_ratings(catalog: Catalog, rng: np.random.Generator, xp: Namespace) -> Posterior:
     """Fit ratings."""
     scale, (groups, of_users) = Scale.standard(catalog.pairs.data), covariates(catalog, SIDES, rng)
-    cells = by_row(catalog.pairs, scale.inward(catalog.pairs.data))
+    cells = as_csr(catalog.pairs, scale.inward(catalog.pairs.data))
     (users, items), noise, convergence = solve_masked(cells, groups, rng, xp)
     return Posterior(
         users=users.factors,

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from linkedmf.linalg.arrays import Bools, Floats, Ints, Sparse
-from linkedmf.linalg.kernels.products import by_row
+from linkedmf.linalg.kernels.products import as_csr
 from linkedmf.recommend.described import Described
 
 
@@ -37,7 +37,7 @@ class Features:
         centered = ~binary & (2 * found["count"] > np.count_nonzero(np.diff(given.values.indptr)))
         scale = np.where(centered, found["std"], found[["min", "max"]].abs().max(axis=1))
         shift = np.where(centered, found["mean"], 0.0)
-        empty = by_row(sparse.csr_array((0, width)))
+        empty = as_csr(sparse.csr_array((0, width)))
         coding = cls(
             given.labels, shift, np.where(scale > 0, scale, np.inf), empty, np.zeros(0, bool)
         )
@@ -54,8 +54,8 @@ class Features:
         values = sparse.csr_array((scaled, (rows, columns)), shape)
         values += sparse.csr_array((old.data * ~known[old.row], old.coords), shape)
         known[: len(self.known)] |= self.known
-        return replace(self, values=by_row(values), known=known)
+        return replace(self, values=as_csr(values), known=known)
 
     def rows(self, chosen: Ints) -> "Features":
         """Return some ids' features."""
-        return replace(self, values=by_row(self.values[chosen]), known=self.known[chosen])
+        return replace(self, values=as_csr(self.values[chosen]), known=self.known[chosen])

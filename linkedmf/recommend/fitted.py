@@ -11,7 +11,7 @@ from scipy import sparse
 from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.linalg.arrays import Array, Bools, Floats, Ints, Namespace, Singles, to_host
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.kernels.products import by_row, singles
+from linkedmf.linalg.kernels.products import as_csr, singles
 from linkedmf.linalg.kernels.threads import serial_blas
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.cold import Guess
@@ -100,7 +100,7 @@ class Fitted(Generic[Own]):
         vectors = self.scorer.items[:, self.scorer.biases :]
         usable, units = vectors.any(axis=1) & ~self.blank(ITEM), directions(vectors)[0]
         units[~usable] = np.nan  # which is never ranked
-        every, itself = np.arange(len(vectors)), by_row(sparse.eye_array(len(vectors)))
+        every, itself = np.arange(len(vectors)), as_csr(sparse.eye_array(len(vectors)))
         found, cosines = top(
             lambda at: units[at] @ units.T, items, every, itself, min(k, len(every))
         )

@@ -12,7 +12,7 @@ from linkedmf.core.errors import InputError, listing
 from linkedmf.core.seeds import generator
 from linkedmf.evb.masked import BIASES, solve_masked
 from linkedmf.linalg.arrays import Floats, Ints, Namespace, Singles
-from linkedmf.linalg.kernels.products import by_row, from_keys, pair_products, singles
+from linkedmf.linalg.kernels.products import as_csr, from_keys, pair_products, singles
 from linkedmf.linalg.kernels.ridge import solve_rows
 from linkedmf.linalg.kernels.threads import serial_blas
 from linkedmf.recommend.catalog import Catalog
@@ -134,7 +134,7 @@ class FM(Trained[Contextual]):
         order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes).tolist()
         units = abs(design).max(axis=0).toarray().ravel()
         units[units == 0] = 1
-        scaled = by_row(design, design.data / units[design.indices])[:, order]
+        scaled = as_csr(design, design.data / units[design.indices])[:, order]
         # So the sum of a row's factors has the same prior variance, however many features it has.
         variance = count / max(np.sum(scaled.data**2, dtype=float), count)
         scale = replace(_scale(targets), range=(-np.inf, np.inf))
@@ -179,7 +179,7 @@ class FM(Trained[Contextual]):
             if scorer.scale.link == "probit":
                 latent = latent_means(base + np.vecdot(own[rated.users], slopes), targets)
             solve_rows(
-                by_row(cells, latent - base), slopes, own, centers, scorer.prior.ridge, passes=2
+                as_csr(cells, latent - base), slopes, own, centers, scorer.prior.ridge, passes=2
             )
         return with_biases(USER, own[:, 0], own[:, 1:])
 
@@ -208,7 +208,7 @@ class _Learner:
         known, self._covariates = covariates(catalog, patterned, rng)
         # EVB fits the users and items alone, and is surer to find weak components in sparse data.
         sides, noise, _ = solve_masked(
-            by_row(rated.pairs, standard.inward(rated.pairs.data)), known, rng
+            as_csr(rated.pairs, standard.inward(rated.pairs.data)), known, rng
         )
         order = np.argsort(-(sides[USER].strengths() * sides[ITEM].strengths())[BIASES:])[
             : model.rank

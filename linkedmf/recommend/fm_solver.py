@@ -12,7 +12,8 @@ from scipy.special import log_ndtr
 
 from linkedmf.evb.priors import Prior
 from linkedmf.linalg.arrays import Floats, Ints, Singles, Sparse, spans
-from linkedmf.linalg.kernels.products import by_row, singles, times
+from linkedmf.linalg.iterative import subspace_iteration
+from linkedmf.linalg.kernels.products import as_csr, singles, times
 from linkedmf.linalg.kernels.threads import compiled
 from linkedmf.recommend.machine import summary
 
@@ -57,12 +58,12 @@ class Solver:
 
     def prepare(self, design: Sparse, targets: Floats, *, binary: bool) -> None:
         """Fit these examples from now on. Binary targets are 0 and 1, under a probit link."""
-        self._by_feature, self._targets, self._binary = by_row(design.T), singles(targets), binary
+        self._by_feature, self._targets, self._binary = as_csr(design.T), singles(targets), binary
         self._latent = self._targets.copy()
         self._find_errors(design)
         if not self._epochs and (empty := np.flatnonzero(~self._means[1:].any(axis=1)) + 1).size:
             self._sweep(1)
-            seeds = self._leading(by_row(design), len(empty)).T
+            seeds = self._leading(as_csr(design), len(empty)).T
             for prior, span in zip(self.priors, self.spans, strict=True):
                 self._means[empty, span] = seeds[:, span] * np.sqrt(
                     SEED_SHARE * prior.variances[empty, None]
@@ -72,7 +73,7 @@ class Solver:
     def _find_errors(self, design: Sparse) -> None:
         means, starts = self.means, range(0, design.shape[0], EXAMPLES_AT_ONCE)
         values = [
-            summary(by_row(design[at : at + EXAMPLES_AT_ONCE]), means)[:, 0].copy() for at in starts
+            summary(as_csr(design[at : at + EXAMPLES_AT_ONCE]), means)[:, 0].copy() for at in starts
         ]
         self._errors = singles(self._latent - np.concatenate(values) - self.bias)
 
@@ -83,10 +84,10 @@ class Solver:
         evened by how often they occur.
         """
         features = self._by_feature
-        squares = by_row(features, features.data**2)
+        squares = as_csr(features, features.data**2)
         counts, diagonal = squares.sum(axis=1)[:, None], (squares @ self._errors)[:, None]
         even = singles((counts + counts.mean() + 1e-9) ** -0.5)
-        weighted = by_row(features, features.data * self._errors[features.indices])
+        weighted = as_csr(features, features.data * self._errors[features.indices])
 
         def product(axes: Singles) -> Any:
             parts = np.array_split(even * axes, 1 + design.shape[0] * rank // CELLS_AT_ONCE, axis=1)
@@ -97,8 +98,7 @@ class Solver:
 
         # Each positive eigenvalue may have a negative twin, which is of no use.
         axes = self._rng.standard_normal((len(even), 2 * rank), np.float32)
-        for _ in range(START_STEPS):
-            axes = singles(np.linalg.qr(product(axes))[0])
+        axes = subspace_iteration(product, lambda x: singles(np.linalg.qr(x)[0]), axes, START_STEPS)
         found = (axes @ np.linalg.eigh(axes.T @ product(axes))[1][:, ::-1])[:, :rank]
         return singles(np.pad(found, ((0, 0), (0, rank - found.shape[1]))) * np.sqrt(len(found)))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from linkedmf.core.errors import check_choice, check_range
 from linkedmf.linalg.arrays import Ints, Singles
-from linkedmf.linalg.kernels.products import by_row, times
+from linkedmf.linalg.kernels.products import as_csr, times
 from linkedmf.linalg.kernels.ridge import Regression
 from linkedmf.recommend import cold
 from linkedmf.recommend.catalog import Catalog
@@ -55,7 +55,7 @@ class _Pairwise(Trained[Embedded]):
     def _used(self, catalog: Catalog) -> Catalog:
         if not self._labelled(catalog):
             return catalog.positives
-        return replace(catalog, pairs=by_row(catalog.pairs, catalog.pairs.data > 0))
+        return replace(catalog, pairs=as_csr(catalog.pairs, catalog.pairs.data > 0))
 
     def _labelled(self, catalog: Catalog) -> bool:
         return self._loss == "logistic" and bool((catalog.pairs.data <= 0).any())

@@ -13,7 +13,7 @@ from scipy import sparse
 from linkedmf.core.errors import InputError
 from linkedmf.core.inputs.tables import REAL_KINDS
 from linkedmf.linalg.arrays import Floats, Singles, Sparse
-from linkedmf.linalg.kernels.products import by_row, rows_of, times
+from linkedmf.linalg.kernels.products import as_csr, rows_of, times
 from linkedmf.recommend.scorer import Scale
 
 
@@ -23,7 +23,7 @@ def summary(design: Sparse, parameters: Singles) -> Singles:
     The value is Σ wᵢxᵢ + ½ (‖q‖² − Σ ‖vᵢ‖² xᵢ²).
     """
     sums, lengths = times(design, parameters), np.vecdot(parameters[:, 1:], parameters[:, 1:])
-    squares = by_row(design, design.data**2) @ lengths
+    squares = as_csr(design, design.data**2) @ lengths
     sums[:, 0] += (np.vecdot(sums[:, 1:], sums[:, 1:]) - squares) / 2
     return sums
 
@@ -78,5 +78,5 @@ class Machine:
             raise InputError(
                 f"The design has {design.shape[1]:,} columns, and the fit had {len(self.sizes):,}."
             )
-        scaled = by_row(design, design.data / self.sizes[design.indices])
+        scaled = as_csr(design, design.data / self.sizes[design.indices])
         return self.scale(self.bias + summary(scaled, self.parameters)[:, 0])

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from linkedmf.linalg.arrays import Ints, Singles, Sparse
-from linkedmf.linalg.kernels.products import by_row, row_dot, rows_of, where
+from linkedmf.linalg.kernels.products import as_csr, row_dot, rows_of, where
 from linkedmf.linalg.kernels.threads import by_rows, compiled
 from linkedmf.recommend.ranking import best
 
@@ -26,13 +26,13 @@ def links(matrix: Sparse, directions: Singles) -> Sparse:
     also puts them together.
     """
     short = where(matrix, (np.diff(matrix.indptr) <= LONGEST_HISTORY)[rows_of(matrix)])
-    count, by_item = matrix.shape[1], by_row(short.T)
+    count, by_item = matrix.shape[1], as_csr(short.T)
     found, weights = np.empty((count, LINKS), np.intp), np.empty((count, LINKS), np.float32)
     parts = (part for own in (by_item, short) for part in (own.indptr, own.indices, own.data))
     by_rows(_links, count, 100 * short.nnz, *parts, directions, found, weights)
     kept = weights > 0
     ends = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
-    return by_row(sparse.csr_array((weights[kept], found[kept], ends), (count, count)))
+    return as_csr(sparse.csr_array((weights[kept], found[kept], ends), (count, count)))
 
 
 def add_links(tile: Singles, histories: Sparse, users: Ints, table: Sparse) -> None:

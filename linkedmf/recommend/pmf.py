@@ -11,7 +11,7 @@ from scipy.special import expit
 from linkedmf.core.errors import check_choice, check_range
 from linkedmf.evb.shrinkage import noise_edge
 from linkedmf.linalg.arrays import Floats, Singles, Sparse
-from linkedmf.linalg.kernels.products import by_row, pair_products, rows_of, singles, times
+from linkedmf.linalg.kernels.products import as_csr, pair_products, rows_of, singles, times
 from linkedmf.linalg.kernels.ridge import Regression, solve_rows
 from linkedmf.recommend.catalog import Catalog
 from linkedmf.recommend.ids import ITEM, SIDES, USER
@@ -94,7 +94,7 @@ class PMF(Trained[Factored]):
 
     def _fold(self, scorer: Factored, catalog: Catalog, rng: np.random.Generator) -> Singles:
         rated = as_rated(catalog, rng)
-        cells = by_row(rated.pairs, _inward(scorer.scale, rated.pairs.data))
+        cells = as_csr(rated.pairs, _inward(scorer.scale, rated.pairs.data))
         centers = np.zeros_like(scorer.users)
         if scorer.offsets is not None:
             centers[:, 2:] = times(_histories(catalog)[:, : len(scorer.offsets)], scorer.offsets)
@@ -119,13 +119,13 @@ def _update(
     raw = pair_products(own, other, rows_of(cells), cells.indices)
     curve = expit(raw + np.float32(scale.shift))
     errors = cells.data - 4 * curve
-    working = by_row(cells, raw + errors * 4 * curve * (1 - curve))
+    working = as_csr(cells, raw + errors * 4 * curve * (1 - curve))
     curvature, _ = solve_rows(working, other, own, centers, ridge, passes=2)
     return curvature, float(np.sum(errors**2, dtype=np.float64))
 
 
 def _histories(catalog: Catalog) -> Sparse:
-    return by_row(catalog.pairs, 1 / catalog.counts[USER][catalog.users])
+    return as_csr(catalog.pairs, 1 / catalog.counts[USER][catalog.users])
 
 
 class _Learner:
@@ -153,8 +153,8 @@ class _Learner:
 
     def prepare(self, catalog: Catalog) -> None:
         rated = as_rated(catalog, self._rng)
-        cells = by_row(rated.pairs, _inward(self._scorer.scale, rated.pairs.data))
-        self._cells = cells, by_row(cells.T)
+        cells = as_csr(rated.pairs, _inward(self._scorer.scale, rated.pairs.data))
+        self._cells = cells, as_csr(cells.T)
         sizes = [int(np.count_nonzero(counts)) for counts in rated.counts]
         self._edge = noise_edge(*sizes) * math.sqrt(cells.nnz / math.prod(sizes))
         self._histories = Regression(_histories(catalog)) if self._model.constrained else None

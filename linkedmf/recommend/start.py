@@ -5,8 +5,8 @@ import numpy as np
 from linkedmf.evb.scaled import Scaled
 from linkedmf.linalg.arrays import Singles
 from linkedmf.linalg.factors import directions
-from linkedmf.linalg.iterative import random_start
 from linkedmf.linalg.kernels.products import singles
+from linkedmf.linalg.kernels.svd import random_start
 from linkedmf.recommend.catalog import Catalog
 
 STEPS = 2

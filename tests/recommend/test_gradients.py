@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 
 from linkedmf import recommend as rec
-from linkedmf.linalg.kernels.products import by_row, singles
+from linkedmf.linalg.kernels.products import as_csr, singles
 from linkedmf.linalg.kernels.ridge import TO_THE_END, Regression, solve_rows
 from linkedmf.recommend import directau, fm_solver, pairwise
 from linkedmf.recommend.catalog import Catalog
@@ -131,7 +131,7 @@ def test_pmf_ends_at_a_minimum_with_each_vector_penalised_once(logistic, constra
 
 
 def test_a_masked_update_minimises_the_expected_error(rng):
-    cells = by_row(sparse.random_array((5, 8), density=0.6, rng=rng))
+    cells = as_csr(sparse.random_array((5, 8), density=0.6, rng=rng))
     other, spread, centers = rng.normal(size=(8, 3)), rng.random((8, 3)), rng.normal(size=(5, 3))
     own, ridge = singles(rng.normal(size=(5, 3))), np.array([0.5, np.inf, 2.0])
     fixed = own[:, 1].copy()
@@ -176,7 +176,7 @@ def test_fm_ends_at_a_minimum_of_the_free_energy(rng):
         pairs = np.triu(np.einsum("...fi,...fj->...ij", draws[..., 1:, :], draws[..., 1:, :]), 1)
         return draws[..., 0, :] @ x.T + np.einsum("...ij,ni,nj->...n", pairs, x, x)
 
-    errors, features = singles(y - values(means)), by_row(sparse.csr_array(x.T))
+    errors, features = singles(y - values(means)), as_csr(sparse.csr_array(x.T))
     for _ in range(3000):
         doubt = fm_solver._update(
             features.indptr,

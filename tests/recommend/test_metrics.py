@@ -8,7 +8,7 @@ from sklearn.metrics import ndcg_score, roc_auc_score
 
 import linkedmf as lmf
 from linkedmf import recommend as rec
-from linkedmf.linalg.kernels.products import by_row
+from linkedmf.linalg.kernels.products import as_csr
 from linkedmf.recommend.ranking import top
 from tests.recommend.planted import clicks, ratings
 
@@ -67,7 +67,7 @@ def test_the_top_is_that_of_a_stable_sort_and_never_nan(seed, count, k):
     scores = rng.choice(np.float32([np.nan, *range(-9, 9)]), (4, count))
     seen = rng.random(scores.shape) < 0.3
     found, values = top(
-        lambda at: scores[at], np.arange(4), np.arange(count), by_row(sparse.csr_array(seen)), k
+        lambda at: scores[at], np.arange(4), np.arange(count), as_csr(sparse.csr_array(seen)), k
     )
     for row, own in enumerate(np.where(seen, np.nan, scores)):
         expected = np.argsort(-own, kind="stable")[: min(k, np.isfinite(own).sum())]

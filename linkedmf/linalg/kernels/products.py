@@ -88,7 +88,7 @@ def singles(values: Any) -> Singles:
     return np.require(values, np.float32, ["C", "W"])
 
 
-def by_row(matrix: Sparse, values: NDArray[Any] | None = None) -> Sparse:
+def as_csr(matrix: Sparse, values: NDArray[Any] | None = None) -> Sparse:
     """Return a matrix as the kernels take it (CSR), with other `values` in its cells if given."""
     matrix = matrix.tocsr()
     parts = (np.require(part, np.int32, ["C", "W"]) for part in (matrix.indices, matrix.indptr))
@@ -115,7 +115,7 @@ def rows_of(matrix: Sparse) -> Ints:
 
 
 def times(matrix: Sparse, thin: NDArray[Any]) -> Singles:
-    """Return matrix @ thin, for a matrix from `by_row`."""
+    """Return matrix @ thin, for a matrix from `as_csr`."""
     return np.asarray(Products(matrix, np).times(thin))
 
 
@@ -150,12 +150,13 @@ def gram(thin: Array) -> Floats:
     return np.asarray(parts.sum(axis=0))
 
 
-def turned(thin: Array, turn: NDArray[Any]) -> Array:
-    """Return thin @ turn, for a small `turn` on the host."""
+def rotated(thin: Array, small: NDArray[Any]) -> Array:
+    """Return thin @ small, for a small matrix on the host."""
     if (xp := namespace(thin)) is not np:
-        return thin @ xp.asarray(singles(turn))
-    result, turn = np.empty((len(thin), turn.shape[1]), np.float32), singles(turn)
-    each(lambda rows: np.matmul(thin[rows], turn, out=result[rows]), _pieces(thin, turn.shape[1]))
+        return thin @ xp.asarray(singles(small))
+    result, small = np.empty((len(thin), small.shape[1]), np.float32), singles(small)
+    pieces = _pieces(thin, small.shape[1])
+    each(lambda rows: np.matmul(thin[rows], small, out=result[rows]), pieces)
     return result
 
 

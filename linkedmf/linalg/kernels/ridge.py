@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles, Sparse, to_host
-from linkedmf.linalg.kernels.products import Products, by_row, rows_of, singles, times
+from linkedmf.linalg.iterative import conjugate_gradients
+from linkedmf.linalg.kernels.products import Products, as_csr, rows_of, singles, times
 from linkedmf.linalg.kernels.threads import by_rows, compiled
 
 # Passes of `solve_rows` that reach the solution from any start, to single precision in practice.
@@ -54,9 +55,9 @@ def _solve_together(
         np.ones(targets.nnz, np.float32),
         *map(xp.asarray, (rows_of(targets), targets.indices)),
     )
-    pattern = Products(by_row(targets, ones), xp)
+    pattern = Products(as_csr(targets, ones), xp)
     by_cell = Products(
-        by_row(
+        as_csr(
             sparse.csr_array(
                 (ones, np.arange(targets.nnz), targets.indptr), (len(own), targets.nnz)
             )
@@ -86,28 +87,24 @@ class Regression:
     """Weighted ridge regression of several targets on one sparse design, by conjugate gradients."""
 
     def __init__(self, design: Sparse) -> None:
-        self.design, self.transposed = by_row(design), by_row(design.T)
-        self._squares = by_row(self.transposed, self.transposed.data**2)
+        self.design, self.transposed = as_csr(design), as_csr(design.T)
+        self._squares = as_csr(self.transposed, self.transposed.data**2)
 
     def improved(
         self, start: Singles, targets: Singles, weights: Singles, ridge: float, steps: int
     ) -> Singles:
         """Return coefficients, (features, targets), after some steps from `start`."""
-        weights, found = singles(weights)[:, None], start.copy()
-        scale = 1 / (times(self._squares, weights) + np.float32(ridge))
-        residual = times(self.transposed, weights * (targets - times(self.design, found)))
-        residual -= np.float32(ridge) * found
-        direction, before, tiny = np.zeros_like(found), np.inf, np.finfo(np.float32).tiny
-        for _ in range(steps):
-            size = np.einsum("ij,ij->j", residual, scale * residual)
-            direction = scale * residual + size / (before + tiny) * direction
-            pushed = times(self.transposed, weights * times(self.design, direction))
-            pushed += np.float32(ridge) * direction
-            length = size / (np.einsum("ij,ij->j", direction, pushed) + tiny)
-            found += length * direction
-            residual -= length * pushed
-            before = size
-        return found
+        weights, penalty = singles(weights)[:, None], np.float32(ridge)
+        inverse_diagonal = 1 / (times(self._squares, weights) + penalty)
+
+        def product(thin: Singles) -> Singles:
+            return times(self.transposed, weights * times(self.design, thin)) + penalty * thin
+
+        errors = weights * (targets - times(self.design, start))
+        residual = times(self.transposed, errors) - penalty * start
+        return singles(
+            conjugate_gradients(product, inverse_diagonal.__mul__, start.copy(), residual, steps)
+        )
 
 
 @compiled

@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core.compiler import Compiler
 from threadpoolctl import ThreadpoolController
 
 logger = logging.getLogger(__name__)
@@ -36,24 +36,20 @@ def compiled(kernel: Kernel) -> Kernel:
     """Compile a function with numba at its first call, and keep the result on disk."""
     # A call that is not inlined counts references to its arrays, which costs more than its work.
     options = {"nogil": True, "fastmath": FAST, "error_model": "numpy", "forceinline": True}
-    return cast(Kernel, numba.njit(cache=True, **options)(kernel))
+    return cast(Kernel, numba.njit(cache=True, pipeline_class=_Compiler, **options)(kernel))
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
-    """Say, once, why a first call is slow. A kernel that is loaded from disk raises no event."""
+class _Compiler(Compiler):  # type: ignore[misc]
+    """Numba's compiler, with a notice. Numba runs it only for a kernel that is not yet on disk."""
 
-    given = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].__module__.startswith("linkedmf."):
-            self.given = True
-            logger.warning("Compiling linkedmf's kernels: some seconds, once after installing.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
+    def define_pipelines(self) -> Any:
+        _announce_compiling()
+        return super().define_pipelines()
 
 
-event.register("numba:compile", _Notice())
+@cache  # so that the notice is given once in a process
+def _announce_compiling() -> None:
+    logger.warning("Compiling linkedmf's kernels: some seconds, once after installing.")
 
 
 @contextmanager
