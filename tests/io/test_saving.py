@@ -1,5 +1,4 @@
 import datetime
-import json
 from pathlib import Path
 
 import h5py
@@ -13,7 +12,7 @@ from scipy import sparse
 import linkedmf as lmf
 from linkedmf import recommend as rec
 from linkedmf.imputation.on_demand import ImputationOnDemand
-from linkedmf.io.store import saving
+from linkedmf.io.store import tree
 from linkedmf.io.store.saved_types import HOMES
 from tests.recommend.planted import clicks, clubs_of, ratings
 from tests.support import with_holes, without_notes
@@ -165,13 +164,12 @@ def test_a_damaged_or_newer_or_foreign_file_is_a_clear_error(tmp_path):
             lmf.load(path)
     path.write_bytes(whole)
     with h5py.File(path, "r+") as file:
-        del file["manifest"]
-        file["manifest"] = np.frombuffer(json.dumps({"object": ["Path", {}]}).encode(), np.uint8)
-    with pytest.raises(lmf.InputError, match="did not write it"):
+        del file["data"]
+    with pytest.raises(lmf.InputError, match="damaged"):
         lmf.load(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(lmf.InputError, match=r"version 2 .* Upgrade"):
+        file.attrs["version"] = 3
+    with pytest.raises(lmf.InputError, match=r"version 3 .* Upgrade"):
         lmf.load(path)
     with pytest.raises(lmf.InputError, match="No such file"):
         lmf.load(tmp_path / "absent.h5")
@@ -183,7 +181,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
     def full(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(saving, "_store", full)
+    monkeypatch.setattr(tree, "_write_array", full)
     with pytest.raises(OSError, match="No space"):
         lmf.save(lmf.LinkedMatrices(np.eye(3)), path)
     assert lmf.load(path).shape == (2, 2)

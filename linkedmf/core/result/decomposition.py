@@ -10,14 +10,13 @@ import pandas as pd
 
 from linkedmf.core.display import Displayed
 from linkedmf.core.errors import InputError, counted
-from linkedmf.core.grid.axis import Axis
 from linkedmf.core.grid.linked import LinkedMatrices
-from linkedmf.core.grid.presence import COLS, ROWS, Support
+from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.preprocess.preparation import Preparation
 from linkedmf.core.result.module import Module
 from linkedmf.core.result.solution import Solution
 from linkedmf.core.result.variance import BETWEEN, NOISE, module_name, variance_table
-from linkedmf.linalg.arrays import Floats, Ints, spans
+from linkedmf.linalg.arrays import Bools, Floats, Ints, spans
 from linkedmf.linalg.factors import Factors
 from linkedmf.linalg.storage.chunked import Chunked
 
@@ -71,6 +70,8 @@ class Decomposition(Displayed):
         settings: Mapping[str, Any] | None = None,
         preparation: Preparation | None = None,
         pseudo_data: LinkedMatrices | None = None,
+        summary: pd.DataFrame | None = None,
+        informed: Bools | None = None,
     ) -> None:
         self.data, self.solution, self.method = data, solution, method
         self.model = model = solution.model
@@ -82,9 +83,12 @@ class Decomposition(Displayed):
         ]
         self.settings = dict(settings or {})
         self.preparation, self.pseudo_data = preparation or Preparation.plain(data), pseudo_data
+        # These two come from the data when first needed, unless a saved file had them.
+        self._summary, self._informed = summary, informed
 
     def with_model(self, **changes: Any) -> "Decomposition":
         """Return a copy in which some fields of the model are changed."""
+        same_signal = changes.keys() <= {"rotations"}
         return Decomposition(
             self.data,
             replace(self.solution, model=replace(self.model, **changes)),
@@ -92,6 +96,8 @@ class Decomposition(Displayed):
             settings=self.settings,
             preparation=self.preparation,
             pseudo_data=self.pseudo_data,
+            summary=self._summary if same_signal else None,
+            informed=self._informed if same_signal else None,
         )
 
     @cached_property
@@ -107,22 +113,16 @@ class Decomposition(Displayed):
 
     @property
     def informed(self) -> pd.DataFrame:
-        return self._informed.copy()
-
-    @cached_property
-    def _informed(self) -> pd.DataFrame:
-        rows, cols = self.data.axes
-        seen = np.array(
-            [
-                np.hstack([self.data.counts(i, j)[COLS] > 0 for j in range(len(cols.names))])
-                for i in range(len(rows.names))
-            ]
-        )
-        marks = {
-            k: seen[list(m.support.rows)].any(axis=0) & cols.within(m.support.cols)
-            for k, m in enumerate(self.modules)
-        }
-        return pd.DataFrame(marks, cols.index).rename_axis(columns="module")
+        cols = self.data.axes[COLS]
+        if self._informed is None:
+            seen = np.zeros((len(self.data.row_sets), sum(cols.sizes)), bool)
+            for i, j in np.ndindex(len(seen), len(cols.names)):
+                if self.data.blocks[i][j] is not None:
+                    seen[i, cols.spans[j]] = self.data.counts(i, j)[COLS] > 0
+            self._informed = np.zeros((seen.shape[1], len(self.modules)), bool)
+            for k, (row_sets, col_sets) in enumerate(m.support for m in self.modules):
+                self._informed[:, k] = seen[list(row_sets)].any(axis=0) & cols.within(col_sets)
+        return pd.DataFrame(self._informed, cols.index, copy=True).rename_axis(columns="module")
 
     @property
     def converged(self) -> bool:
@@ -146,20 +146,11 @@ class Decomposition(Displayed):
 
     @property
     def scores(self) -> pd.DataFrame:
-        cols = self.data.axes[COLS]
-        own = [
-            {s: right[:, span] for s, (_, right) in self.model.modules.items()}
-            for span in cols.spans
-        ]
-        return self._scores(cols, range(len(own)), own)
+        return self._side_by_side(COLS, [module.score_values for module in self.modules])
 
     @property
     def loadings(self) -> pd.DataFrame:
-        rows, places = self.data.axes[ROWS], spans(module.rank for module in self.modules)
-        values = np.zeros((sum(rows.sizes), len(self._component_index)))
-        for module, place in zip(self.modules, places, strict=True):
-            values[rows.within(module.support.rows), place] = module.loading_values
-        return pd.DataFrame(values, rows.index, self._component_index)
+        return self._side_by_side(ROWS, [module.loading_values for module in self.modules])
 
     @property
     def components(self) -> pd.DataFrame:
@@ -187,7 +178,7 @@ class Decomposition(Displayed):
     def variance_explained(self) -> pd.DataFrame:
         rows, cols = self.data.axes
         shares = np.full((len(rows.names), len(cols.names)), np.nan)
-        for (row_set, col_set), block in self._variance.groupby(["row_set", "col_set"], sort=False):
+        for (row_set, col_set), block in self.summary().groupby(["row_set", "col_set"], sort=False):
             explained = block["share_of_block"][block["source"] != NOISE].sum()
             shares[rows.position(row_set), cols.position(col_set)] = explained
         return pd.DataFrame(shares, rows.name_index, cols.name_index)
@@ -249,8 +240,14 @@ class Decomposition(Displayed):
         """
         samples = self.preparation.scaled(*self.preparation.samples(new, col_set, self.data.axes))
         cols = samples.axes[COLS]
-        found = map(self.model.scores, (samples.values[:, s] for s in cols.spans), samples.cohorts)
-        return self._scores(cols, samples.cohorts, list(found))
+        places = spans(module.rank for module in self.modules)
+        values = np.zeros((sum(cols.sizes), len(self._component_index)))
+        for span, cohort in zip(cols.spans, samples.cohorts, strict=True):
+            found = self.model.scores(samples.values[:, span], cohort)
+            for module, place in zip(self.modules, places, strict=True):
+                if module.support in found:
+                    values[span, place] = module.as_scores(found[module.support], cohort)
+        return pd.DataFrame(values, cols.index, self._component_index)
 
     def summary(self) -> pd.DataFrame:
         """Return the rank and the share of variance of each module in each block.
@@ -264,11 +261,9 @@ class Decomposition(Displayed):
             to 1 in a block. `share_of_row_set` is out of those sums and the part between column
             sets together, and adds to 1 in a row set.
         """
-        return self._variance.copy()
-
-    @cached_property
-    def _variance(self) -> pd.DataFrame:
-        return variance_table(self.working, self.modules, self.model.means, self.model.noise_sd)
+        if self._summary is None:
+            self._summary = variance_table(self.working, self.modules, self.model)
+        return self._summary.copy()
 
     def _signal(self, modules: Sequence[Module], i: int, j: int, *, means: bool = False) -> Chunked:
         left, right = self.block_factors(i, j, modules)
@@ -281,16 +276,13 @@ class Decomposition(Displayed):
 
         return Chunked((left.shape[1], right.shape[1]), self.data.dtype, region)
 
-    def _scores(
-        self, cols: Axis, cohorts: Sequence[int], rights: Sequence[Mapping[Support, Floats]]
-    ) -> pd.DataFrame:
-        places = spans(module.rank for module in self.modules)
-        values = np.zeros((sum(cols.sizes), sum(module.rank for module in self.modules)))
-        for span, cohort, found in zip(cols.spans, cohorts, rights, strict=True):
-            for module, place in zip(self.modules, places, strict=True):
-                if module.support in found:
-                    values[span, place] = module.as_scores(found[module.support], cohort)
-        return pd.DataFrame(values, cols.index, self._component_index)
+    def _side_by_side(self, side: int, tables: Sequence[Floats]) -> pd.DataFrame:
+        """Join the modules' loadings or scores, with zeros outside each module's sets."""
+        axis, places = self.data.axes[side], spans(module.rank for module in self.modules)
+        values = np.zeros((sum(axis.sizes), len(self._component_index)))
+        for module, table, place in zip(self.modules, tables, places, strict=True):
+            values[axis.within(module.support[side]), place] = table
+        return pd.DataFrame(values, axis.index, self._component_index)
 
     def _by_feature(self, row_sets: Sequence[Floats]) -> pd.DataFrame:
         rows, cols = self.data.axes
@@ -312,7 +304,7 @@ class Decomposition(Displayed):
             for k, m in enumerate(self.modules)
         }
         rows |= {name: ["", "", ""] for name in (BETWEEN, NOISE)}
-        shares = self._variance.groupby(["source", "row_set"], sort=False)["share_of_row_set"].sum()
+        shares = self.summary().groupby(["source", "row_set"], sort=False)["share_of_row_set"].sum()
         found = shares.to_dict()
         cells = {
             name: start

@@ -11,7 +11,7 @@ from linkedmf.core.result.projection import Penalty, project
 from linkedmf.linalg.arrays import Bools, Floats, Ints, spans
 from linkedmf.linalg.factors import Factors
 
-# Binary values are linearised so many times. Half steps do not overshoot.
+# The scores of binary values come from 20 Newton-like steps, each halved so as not to overshoot.
 LOGIT_STEPS, LOGIT_DAMPING = 20, 0.5
 
 
@@ -32,9 +32,11 @@ class Model:
     penalties
         How each module's scores were shrunk. One that has none is not shrunk.
     curvatures
-        For each binary row set, by position, the weights that turn its values into pseudo-data.
+        For each binary row set, by position, each feature's mean curvature of the logistic loss.
     rotations
-        For each module whose components are not its principal axes, the turn from those.
+        For each module whose components are not its principal axes, the rotation from those.
+    logit_steps, logit_damping
+        The number and the length of the steps that find the scores of new binary values.
     """
 
     modules: Mapping[Support, Factors]
@@ -45,10 +47,15 @@ class Model:
     penalties: Mapping[Support, Penalty] = field(default_factory=dict)
     curvatures: Mapping[int, Floats] = field(default_factory=dict)
     rotations: Mapping[Support, Floats] = field(default_factory=dict)
+    logit_steps: int = LOGIT_STEPS
+    logit_damping: float = LOGIT_DAMPING
 
     def levels(self, cohort: int) -> tuple[Floats, Floats]:
-        """Return all features' means and noise in a column set; past the last, their averages."""
-        sd = np.exp(self._in_cohort([np.log(each) for each in self.noise_sd], cohort))
+        """Return every feature's mean and noise sd in a column set.
+
+        The position after the last is a column set that the fit never saw, which gets averages.
+        """
+        sd = np.exp(self._in_cohort([np.log(sd) for sd in self.noise_sd], cohort))
         return self._in_cohort(self.means, cohort), sd
 
     def linear_block(self, i: int, j: int) -> Floats:
@@ -64,14 +71,13 @@ class Model:
 
     def scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
         """Return the right factors of samples of a column set, for the modules that cover it."""
-        rows = spans(each.shape[1] for each in self.means)
+        rows = spans(means.shape[1] for means in self.means)
         working, fitted = values.copy(), np.tile(self.levels(cohort)[0][:, None], values.shape[1])
-        for _ in range(LOGIT_STEPS if self.curvatures else 0):
+        for _ in range(self.logit_steps if self.curvatures else 0):
             for i, curvature in self.curvatures.items():
                 working[rows[i]] = pseudo_data(values[rows[i]], fitted[rows[i]], curvature)
-            fitted += LOGIT_DAMPING * (
-                self.fitted(self._linear_scores(working, cohort), cohort) - fitted
-            )
+            target = self.fitted(self._linear_scores(working, cohort), cohort)
+            fitted += self.logit_damping * (target - fitted)
         return self._linear_scores(working, cohort)
 
     def fitted(self, scores: Mapping[Support, Floats], cohort: int) -> Floats:
@@ -82,11 +88,10 @@ class Model:
 
     def _linear_scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
         supports = self._covering(cohort)
-        row_set = np.repeat(np.arange(len(self.means)), [each.shape[1] for each in self.means])
+        row_set = np.repeat(np.arange(len(self.means)), [means.shape[1] for means in self.means])
         loadings = [self.modules[support][0] for support in supports]
         penalties = [
-            self.penalties.get(support, Penalty(1e-9 + 1e-12 * np.vecdot(left, left)))
-            for support, left in zip(supports, loadings, strict=True)
+            self.penalties.get(s) or Penalty.negligible(self.modules[s][0]) for s in supports
         ]
         means, sd = self._in_cohort(self.score_means, cohort), self.levels(cohort)[1]
         covered = [np.isin(row_set, support.rows) for support in supports]
@@ -107,6 +112,7 @@ class Model:
         )
 
     def _covering(self, cohort: int) -> list[Support]:
+        """Return the modules on a column set. An unseen one gets those on every column set."""
         return [s for s in self.modules if cohort in s.cols or len(s.cols) == len(self.widths)]
 
     def _in_cohort(self, row_sets: Sequence[Floats], cohort: int) -> Floats:

@@ -55,7 +55,16 @@ class Module:
         self.col_sets: tuple[Hashable, ...] = tuple(axes[COLS].names[j] for j in support.cols)
         self.rank = len(factors[ROWS])
 
-    @property
+    def restore(self, loadings: Floats, scores: Floats, singular_values: Floats) -> None:
+        """Take the components from a saved file, so that they are not computed again."""
+        self.loading_values, self.score_values = loadings, scores
+        self.singular_values = singular_values
+        (rows, cols), (by_feature, by_cohort) = self._axes, self._units
+        left = on_whole_axis(loadings / by_feature[:, None], rows, self.support.rows)
+        right = on_whole_axis(scores, cols, self.support.cols)
+        self.components = left, right / np.repeat(by_cohort[:-1], cols.sizes)
+
+    @cached_property
     def singular_values(self) -> Floats:
         return np.asarray(np.linalg.norm(self.components[ROWS], axis=1))
 
@@ -63,7 +72,7 @@ class Module:
     def loadings(self) -> pd.DataFrame:
         return self._frame(ROWS, self.loading_values)
 
-    @property
+    @cached_property
     def loading_values(self) -> Floats:
         """`loadings` without their labels."""
         inside = self._axes[ROWS].within(self.support.rows)
@@ -71,10 +80,13 @@ class Module:
 
     @property
     def scores(self) -> pd.DataFrame:
+        return self._frame(COLS, self.score_values)
+
+    @cached_property
+    def score_values(self) -> Floats:
+        """`scores` without their labels."""
         right, spans = self._factors[COLS], self._axes[COLS].spans
-        return self._frame(
-            COLS, np.vstack([self.as_scores(right[:, spans[j]], j) for j in self.support.cols])
-        )
+        return np.vstack([self.as_scores(right[:, spans[j]], j) for j in self.support.cols])
 
     def block_factors(self, i: int, j: int) -> Factors:
         """Return the factors of the block at (i, j), in units of the noise."""
@@ -82,8 +94,8 @@ class Module:
         return left[:, self._axes[ROWS].spans[i]], right[:, self._axes[COLS].spans[j]]
 
     def as_scores(self, right: Floats, cohort: int) -> Floats:
-        """Turn a right factor of samples in one column set into samples × components."""
-        return np.asarray((self._turn @ right).T * self._units[COLS][cohort])
+        """Convert a right factor of samples in one column set into samples × components."""
+        return np.asarray((self._to_components @ right).T * self._units[COLS][cohort])
 
     def __repr__(self) -> str:
         sets = f"row sets {listing(self.row_sets)} and column sets {listing(self.col_sets)}"
@@ -99,7 +111,7 @@ class Module:
         return left * signs, right * signs
 
     @cached_property
-    def _turn(self) -> Floats:
+    def _to_components(self) -> Floats:
         """The matrix that takes the fitted right factor to the principal one."""
         return np.asarray(np.linalg.lstsq(self._factors[COLS].T, self.components[COLS].T)[0].T)
 
@@ -119,4 +131,11 @@ class Module:
     def _frame(self, side: int, values: Floats) -> pd.DataFrame:
         axis = self._axes[side]
         index = axis.index[axis.within(self.support[side])].remove_unused_levels()
-        return pd.DataFrame(values, index, pd.RangeIndex(self.rank, name="component"))
+        return pd.DataFrame(values, index, pd.RangeIndex(self.rank, name="component"), copy=True)
+
+
+def on_whole_axis(values: Floats, axis: Axis, sets: Sequence[int]) -> Floats:
+    """Place (labels of some sets, components) in (components, all labels), with zeros elsewhere."""
+    whole = np.zeros((values.shape[1], sum(axis.sizes)), values.dtype)
+    whole[:, axis.within(sets)] = values.T
+    return whole

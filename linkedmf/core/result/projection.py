@@ -8,8 +8,12 @@ import numpy as np
 
 from linkedmf.linalg.arrays import Bools, Floats
 
-# Counts within so many standard deviations of the largest differ from it only by chance.
+# A count of observations within this many Poisson standard deviations of the largest count differs
+# from it only by chance.
 COUNT_MARGIN = 3.0
+# Scores that a method does not shrink get a negligible ridge, which keeps the regression solvable:
+# the absolute floor, plus the relative floor times the component's squared length.
+ABSOLUTE_RIDGE_FLOOR, RELATIVE_RIDGE_FLOOR = 1e-9, 1e-12
 
 
 @dataclass(frozen=True)
@@ -19,19 +23,29 @@ class Penalty:
     Attributes
     ----------
     ridge
-        For each component, against loadings in units of the noise.
-    relief, fullest
-        A sample with few of the `fullest` count of observations is spared up to `relief` of it.
+        Each component's ridge penalty, for loadings in units of the noise.
+    relief
+        The largest share of the ridge that is waived for a sample with few observations.
+    fullest
+        The number of observations of the best observed sample, which pays the whole ridge.
+    margin
+        The `COUNT_MARGIN` that the model was fitted with.
     """
 
     ridge: Floats
     relief: float = 0.0
     fullest: int = 1
+    margin: float = COUNT_MARGIN
+
+    @classmethod
+    def negligible(cls, left: Floats) -> "Penalty":
+        """Return the penalty of a module whose scores are not shrunk, from its left factor."""
+        return cls(ABSOLUTE_RIDGE_FLOOR + RELATIVE_RIDGE_FLOOR * np.vecdot(left, left))
 
 
-def lacking(counts: Any, fullest: Any) -> Floats:
+def lacking(counts: Any, fullest: Any, margin: float = COUNT_MARGIN) -> Floats:
     """Return the share of the fullest count that each count lacks, beyond chance."""
-    return np.asarray(np.maximum(1 - (counts + COUNT_MARGIN * np.sqrt(counts)) / fullest, 0))
+    return np.asarray(np.maximum(1 - (counts + margin * np.sqrt(counts)) / fullest, 0))
 
 
 def project(
@@ -47,19 +61,23 @@ def project(
     if not loadings:
         return []
     left, observed = np.vstack(loadings), ~np.isnan(values)
-    ranks = [len(each) for each in loadings]
+    ranks = [len(factor) for factor in loadings]
     counts = np.array([np.count_nonzero(observed[rows], axis=0) for rows in covered])
-    spared = [p.relief * lacking(n, p.fullest) for p, n in zip(penalties, counts, strict=True)]
-    ridge = np.concatenate([p.ridge for p in penalties])[:, None] * (
-        1 - np.repeat(spared, ranks, 0)
+    ridge = np.vstack(
+        [
+            np.outer(p.ridge, 1 - p.relief * lacking(count, p.fullest, p.margin))
+            for p, count in zip(penalties, counts, strict=True)
+        ]
     )
     scores, whole = left @ np.where(observed, values, 0.0), left @ left.T
 
+    # Samples with the same holes share one Gram matrix.
     alike: dict[bytes, list[int]] = {}
     for sample, pattern in enumerate(np.packbits(observed, axis=0).T):
         alike.setdefault(pattern.tobytes(), []).append(sample)
     for samples in alike.values():
         seen = observed[:, samples[0]]
+        # The Gram matrix is built from the observed features or the missing ones: the fewer.
         mostly = 2 * np.count_nonzero(seen) > len(seen)
         part = np.compress(~seen if mostly else seen, left, axis=1)
         gram = whole - part @ part.T if mostly else part @ part.T

@@ -9,6 +9,7 @@ import pandas as pd
 
 from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.grid.sparse import SparseBlock
+from linkedmf.core.result.model import Model
 from linkedmf.core.result.module import Module
 from linkedmf.linalg.arrays import Floats, Ints, spans
 from linkedmf.linalg.blocks.streamed import chunk_operator, is_worth_sparse
@@ -29,18 +30,13 @@ def module_name(position: int) -> str:
     return f"module {position}"
 
 
-def variance_table(
-    data: LinkedMatrices,
-    modules: Sequence[Module],
-    means: Sequence[Floats],
-    noise_sd: Sequence[Floats],
-) -> pd.DataFrame:
+def variance_table(data: LinkedMatrices, modules: Sequence[Module], model: Model) -> pd.DataFrame:
     """Return the table that `Decomposition.summary` describes.
 
     With X the data less its means, S the signal and E = X − S, module k gets ⟨Sₖ, X + E⟩. That is
     its Shapley share of ‖X‖² − ‖E‖², so overlapping modules still add up to the whole.
     """
-    table = []
+    table, means, noise_sd = [], model.means, model.noise_sd
     for i, row_set in enumerate(data.row_sets):
         rows, counts, within = [], np.zeros_like(means[i]), 0.0
         for j, col_set in enumerate(data.col_sets):

@@ -1,91 +1,202 @@
-"""The saved format: one HDF5 file, with no pickle."""
+"""Saving and loading: one HDF5 file of named groups, with no pickle."""
 
 import json
 import os
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 import h5py
 import numpy as np
 
+from linkedmf import __version__
 from linkedmf.core.errors import InputError
 from linkedmf.io.hdf5 import new_hdf5
-from linkedmf.io.store.codec import Encoder, decoded
-from linkedmf.io.store.saved_types import is_saved
+from linkedmf.io.store import tree
+from linkedmf.io.store.kinds import REGISTRY, kind_named, name_for
+from linkedmf.io.store.version1 import decode_manifest
 
-FORMAT, VERSION = "linkedmf", 1
-CHUNK_CELLS = 2**17
+if TYPE_CHECKING:
+    from linkedmf import Decomposition, Holdout, Imputation, LinkedImputer, LinkedMatrices
+    from linkedmf.recommend import Recommender
+
+Saved: TypeAlias = (
+    "LinkedMatrices | Decomposition | Imputation | LinkedImputer | Holdout | Recommender[Any]"
+)
+Path: TypeAlias = str | os.PathLike[str]
+Result = TypeVar("Result")
+
+FORMAT, VERSION = "linkedmf", 2
+# What h5py raises on a damaged file, and what a changed manifest of version 1 leads to.
+MALFORMED = (OSError, RuntimeError, ValueError, TypeError, LookupError, ArithmeticError)
 
 
-def save(result: Any, path: str | os.PathLike[str]) -> None:
+def save(result: Saved, path: Path, *, data: bool = True) -> None:
     """Save data, a fit, an imputation, an imputer, a hold-out or a recommender.
 
-    The file holds the data that the result came from. It replaces `path` only once it is whole.
+    The file is HDF5, and h5py or R can read it. It replaces `path` only once it is whole.
+
+    Parameters
+    ----------
+    result : LinkedMatrices, Decomposition, Imputation, LinkedImputer, Holdout or Recommender
+        What to save.
+    path : str or path-like
+        The file to write.
+    data : bool, default True
+        Whether the file holds the values that the result came from. A fit that is saved without
+        them keeps its tables, `signal`, `fitted` and `transform`.
 
     Examples
     --------
     >>> import tempfile, linkedmf as lmf
     >>> fit = lmf.ev_bidifac(lmf.simulate([200, 100], 50).data)
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     lmf.save(fit, f"{folder}/fit.h5")
+    ...     lmf.save(fit, f"{folder}/fit.h5", data=False)
     ...     lmf.load(f"{folder}/fit.h5").scores.equals(fit.scores)
     True
     """
-    if not is_saved(result):
+    name = name_for(base.__name__ for base in type(result).__mro__)
+    if name is None and _save_unregistered(result, path):
+        return
+    if name is None or not isinstance(result, (kind := kind_named(name)).type):
         raise InputError(
             "save takes one of the package's objects, and then a path; got "
             f"{type(result).__name__}."
         )
-    encoder = Encoder()
-    manifest = json.dumps(encoder(result), allow_nan=False, separators=(",", ":"))
-    with new_hdf5(path, libver=("v110", "v110")) as file:
-        file.attrs.update(
-            format=np.bytes_(FORMAT), version=VERSION, kind=np.bytes_(type(result).__name__)
+    if not (write := kind.write if data else kind.write_without_data):
+        raise InputError(
+            f"data=False is for a fit. This {type(result).__name__} cannot work without its data."
         )
-        _store(file, "manifest", np.frombuffer(manifest.encode("ascii"), np.uint8))
-        arrays = file.create_group("arrays")
-        for number, array in enumerate(encoder.arrays):
-            _store(arrays, str(number), array)
+    root = {"format": FORMAT, "version": VERSION, "package_version": __version__, "kind": name}
+    root |= write(result)
+    for extra, group in _extras(root):
+        group["version"] = kind_named(extra).version
+    nodes = tree.encode(root)
+    # HDF5 1.10 is the oldest layout with checksums on all of the file's own structure.
+    with new_hdf5(path, libver=("v110", "v110")) as file:
+        tree.write_node(file, nodes | {"checksum": tree.checksum(nodes)})
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Return what `save` wrote. A file that is damaged, or from a newer release, is an error."""
+@overload
+def load(path: Path, *, kind: None = None) -> Saved: ...
+@overload
+def load(path: Path, *, kind: type[Result]) -> Result: ...
+def load(path: Path, *, kind: type[Result] | None = None) -> "Saved | Result":
+    """Load what `save` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to read.
+    kind : type, optional
+        The class that you expect, such as `lmf.Decomposition`. An editor then knows the result's
+        type, and a file that holds anything else is an error.
+
+    Returns
+    -------
+    LinkedMatrices, Decomposition, Imputation, LinkedImputer, Holdout or Recommender
+        What was saved.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, or is from a newer release. The message says which.
+
+    Examples
+    --------
+    >>> import tempfile, linkedmf as lmf
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     lmf.save(lmf.simulate([200, 100], 50).data, f"{folder}/data.h5")
+    ...     lmf.load(f"{folder}/data.h5", kind=lmf.LinkedMatrices).shape
+    (300, 50)
+    """
+    with _reading(path), h5py.File(path, "r") as file:
+        header = tree.read_attributes(file)
+        if header.get("format") != FORMAT:
+            raise InputError(f"{path} is an HDF5 file, but lmf.save did not write it.")
+        check_version(path, "the format", header["version"], VERSION)
+        nodes = tree.read_node(file)
+    result: Saved = _load_version_1(nodes, path) if header["version"] == 1 else _load(nodes, path)
+    if kind is not None and not isinstance(result, kind):
+        raise InputError(f"{path} holds a {type(result).__name__}, but kind is {kind!r}.")
+    return result
+
+
+def check_version(path: Path, part: str, version: int, newest: int) -> None:
+    """Raise if part of a file has a version that this release cannot read."""
+    if version > newest:
+        raise InputError(
+            f"{path} is from a newer release: it has version {version} of {part}, and this release "
+            f"reads up to {newest}. Upgrade linkedmf."
+        )
+
+
+def _load(nodes: tree.Node, path: Path) -> Any:
+    """Build a result. A file that passes its checksum is sound, so later errors are not caught."""
+    with _reading(path):
+        if (name := nodes["kind"]) not in REGISTRY:
+            raise InputError(
+                f"{path} is from a newer release: this one has no {name!r}. Upgrade linkedmf."
+            )
+        versions = {extra: int(group["version"]) for extra, group in _extras(nodes)}
+    for extra, version in versions.items():
+        check_version(path, f"/extras/{extra}", version, kind_named(extra).version)
+    if nodes.pop("checksum", None) != tree.checksum(nodes):
+        raise InputError(f"Cannot load {path}: it is damaged, or was changed after it was saved.")
+    return kind_named(name).read(tree.decode(nodes))
+
+
+def _load_version_1(nodes: tree.Node, path: Path) -> Any:
     try:
-        with h5py.File(path, "r") as file:
-            if file.attrs.get("format") != FORMAT.encode():
-                raise InputError(f"{path} is an HDF5 file, but lmf.save did not write it.")
-            if (version := int(file.attrs["version"])) > VERSION:
-                raise InputError(
-                    f"{path} has version {version} of the format, and this release reads up to "
-                    f"{VERSION}. Upgrade linkedmf."
-                )
-            arrays = [_stored(file["arrays"], str(number)) for number in range(len(file["arrays"]))]
-            return decoded(json.loads(_stored(file, "manifest").tobytes()), arrays)
-    except (InputError, MemoryError):
+        arrays = [nodes["arrays"][str(at)][tree.VALUES] for at in range(len(nodes["arrays"]))]
+        old = decode_manifest(manifest := nodes["manifest"][tree.VALUES].tobytes(), arrays)
+        if (name := name_for([old["class"]])) is None:
+            from linkedmf.io.store.codec import decoded
+
+            return decoded(json.loads(manifest), arrays)
+        root = kind_named(name).migrate(old)
+        for _, group in _extras(root):
+            group.setdefault("version", 1)
+        return kind_named(name).read(root)
+    except (*MALFORMED, AttributeError) as error:
+        # Version 1 has no checksum of the whole, so an edit cannot be told from a fault of ours.
+        raise InputError(
+            f"Cannot load {path}, though its bytes are intact ({error!r}). Either lmf.save did not "
+            "write it as it is now, or this is a bug in linkedmf."
+        ) from error
+
+
+def _extras(root: tree.Tree) -> list[tuple[str, tree.Tree]]:
+    """Return the groups under /extras that belong to a registered kind."""
+    return [(name, root["extras"][name]) for name in root.get("extras", ()) if name in REGISTRY]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Report a failure to read the file's bytes as damage."""
+    try:
+        yield
+    except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"Cannot read {path}: {os.strerror(error.errno or 0)}.") from error
-    except Exception as error:  # damage shows as many kinds of error
+    except MALFORMED as error:
         raise InputError(
             f"Cannot load {path}: it is cut short or damaged, or lmf.save did not write it "
             f"({error})."
         ) from error
 
 
-def _store(group: h5py.Group, name: str, array: np.ndarray) -> None:
-    """Write an array with checksums, which need chunks."""
-    if not array.size or not array.ndim:
-        group.create_dataset(name, data=array)
-        return
-    pieces = -(-array.size // CHUNK_CELLS)
-    chunks = (-(-len(array) // pieces), *array.shape[1:])
-    group.create_dataset(name, data=array, chunks=chunks, fletcher32=True)
+def _save_unregistered(result: Any, path: Path) -> bool:
+    """Write version 1, for the kinds that have no writer of version 2."""
+    from linkedmf.io.store.codec import Encoder
+    from linkedmf.io.store.saved_types import is_saved
 
-
-def _stored(group: h5py.Group, name: str) -> np.ndarray:
-    """Read an array, unless it points outside the file or claims more than the file holds."""
-    if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-        raise ValueError(f"array {name} is absent")
-    dataset = group[name]
-    if dataset.external or dataset.is_virtual or dataset.id.get_storage_size() < dataset.nbytes:
-        raise ValueError(f"array {name} is incomplete")
-    return np.asarray(dataset[()])
+    if not is_saved(result):
+        return False
+    manifest = json.dumps((encoder := Encoder())(result), allow_nan=False).encode()
+    nodes = {"format": FORMAT, "version": 1, "manifest": tree.encode(np.frombuffer(manifest, "u1"))}
+    nodes["arrays"] = {str(at): tree.encode(array) for at, array in enumerate(encoder.arrays)}
+    with new_hdf5(path, libver=("v110", "v110")) as file:
+        tree.write_node(file, nodes)
+    return True
