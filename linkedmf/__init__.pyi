@@ -33,7 +33,7 @@ from .io.store.saving import save as save
 from .io.store.zarr_store import read_zarr as read_zarr
 from .io.store.zarr_store import write_zarr as write_zarr
 from .io.tables.reading import read as read
-from .io.tables.sample_tables import read_samples as read_samples
+from .io.tables.reading import read_samples as read_samples
 from .plotting.report import report as report
 
 __version__: str

@@ -1,96 +1,47 @@
-"""What every command does around its work: check, read, show progress, write, report errors."""
+"""What every command does around its work: show progress, and report notes and errors."""
 
+import logging
 import signal
+import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import typer
+from rich.console import Console
+from rich.text import Text
 
-from linkedmf.cli.parsing import fit_options, named_sources, source
-from linkedmf.cli.progress import progress
-from linkedmf.cli.study import Study
-from linkedmf.cli.writing import Content, check_destination, write_files
+from linkedmf.cli.options import Common
+from linkedmf.cli.writing import Destination
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import DataWarning, InputError
-from linkedmf.io.tables.containers import SCVERSE
+
+# Where there is no terminal to redraw, such as in a log file, a line of progress comes this often.
+SECONDS_PER_LINE = 2.0
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a command prints, and the files that it writes."""
-
-    shown: Sequence[object]
-    files: Iterable[tuple[str, Content]]
-
-
-# From a study and the options of a fit to the outcome.
-Work: TypeAlias = Callable[[Study, dict[str, Any]], Outcome]
-# Checks that files of these names can be written, from these inputs (None is no file).
-Claim: TypeAlias = Callable[[Sequence[str], Sequence[Any]], None]
-
-
-def on_study(
-    given: Mapping[str, Any],
-    claim: Claim,
-    files: Callable[[Sequence[str]], Sequence[str]],
-    work: Work,
-    *,
-    covariates: bool = False,
-) -> Outcome:
-    """Read a study and work on it. `files` names the outputs from the row sets' names.
-
-    The table of samples must name the cohorts, unless the command also takes `covariates` from it.
-    """
-    sources = named_sources(given["tables"])
-    paths = [path for path, _ in sources.values()]
-    samples = given["samples"] and source(given["samples"])
-    if given["group_by"] and not samples and paths[0].suffix.lower() in SCVERSE:
-        samples = next(iter(sources.values()))
-    if (samples is None) != (given["group_by"] is None) and not (covariates and samples):
-        raise InputError(
-            "--samples and --group-by go together: a table, and its column of cohorts."
-        )
-    device_namespace(given["device"])
-    options, inputs = fit_options(given), [*paths, samples and samples[0]]
-    claim(files(list(sources)), inputs)
-    study = Study.read(
-        sources, samples, given["group_by"], aggregate=given["aggregate"], layer=given["layer"]
-    )
-    claim(files(list(map(str, study.data.row_sets))), inputs)
-    outcome = work(study, options)
-    return Outcome([study.data, *outcome.shown], outcome.files)
-
-
-def perform(given: Mapping[str, Any], work: Callable[[Mapping[str, Any], Claim], Outcome]) -> None:
-    """Do some work and write its files. Whatever stops it is one message."""
-    out, claims = Path(given["out"]), []
-
-    def claim(names: Sequence[str], inputs: Sequence[Any]) -> None:
-        paths = [Path(path) for path in inputs if path]
-        check_destination(out, names, inputs=paths, overwrite=given["overwrite"])
-        claims.append((names, inputs))
-
+def perform(command: Callable[[Any, Destination], Sequence[object]], given: Common) -> None:
+    """Run a command, and print what it returns. Whatever stops it becomes one message."""
+    out = Destination(given.out, given.overwrite)
     try:
-        with warnings.catch_warnings(record=True) as caught, progress(quiet=given["quiet"]):
+        with warnings.catch_warnings(record=True) as caught, _progress(quiet=given.quiet):
             warnings.simplefilter("always", DataWarning)
-            outcome = work(given, claim)
-            claim(*claims[-1])  # again, since another run may have written there meanwhile
-            write_files(out, outcome.files)
+            device_namespace(given.device)  # raises before any file is read if there is no GPU
+            results = command(given, out)
     except KeyboardInterrupt as error:
         typer.echo("Interrupted.", err=True)
         raise typer.Exit(128 + signal.SIGINT) from error
     except Exception as error:
         typer.echo(f"Error: {_explained(error)}", err=True)
         raise typer.Exit(1) from error
-    shown = "\n\n".join(map(str, outcome.shown))
-    for note in dict.fromkeys(str(each.message) for each in caught):
+    shown = "\n\n".join(map(str, results))
+    for note in dict.fromkeys(str(warning.message) for warning in caught):
         if note not in shown:
             typer.echo(f"Note: {note}", err=True)
-    typer.echo(f"{shown}\n\nWrote {', '.join(claims[-1][0])} to {out}")
+    typer.echo(f"{shown}\n\nWrote {', '.join(out.names)} to {out.folder}")
 
 
 def _explained(error: Exception) -> str:
@@ -103,3 +54,33 @@ def _explained(error: Exception) -> str:
         f"a fault in linkedmf, which is worth reporting: {type(error).__name__} at "
         f"{Path(place.filename).name}:{place.lineno}: {error}"
     )
+
+
+class _ProgressHandler(logging.Handler):
+    def __init__(self, show: Callable[[Text], None], interval: float) -> None:
+        super().__init__()
+        self._show, self._interval = show, interval
+        self._start = self._last = time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        now = time.monotonic()
+        if now - self._last >= self._interval or record.levelno >= logging.WARNING:
+            self._last = now
+            self._show(Text(f"[{now - self._start:.0f} s] {record.getMessage()}"))
+
+
+@contextmanager
+def _progress(*, quiet: bool) -> Iterator[None]:
+    """Show the log of the package: as a status line in a terminal, else every few seconds."""
+    console = Console(stderr=True, quiet=quiet, soft_wrap=True)
+    logger = logging.getLogger("linkedmf")
+    with ExitStack() as stack:
+        if console.is_terminal:
+            handler = _ProgressHandler(stack.enter_context(console.status("")).update, 0.0)
+        else:
+            handler = _ProgressHandler(console.print, SECONDS_PER_LINE)
+        stack.callback(logger.setLevel, logger.level)
+        stack.callback(logger.removeHandler, handler)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        yield

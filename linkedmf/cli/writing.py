@@ -2,8 +2,10 @@
 
 import csv
 import io
+import logging
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,42 +16,54 @@ import pyarrow.csv
 from linkedmf.core.errors import InputError, listing
 from linkedmf.io.atomic import staging
 
-# A table to write as TSV, or a function that writes a file.
-Content: TypeAlias = pd.DataFrame | Callable[[Path], object]
+logger = logging.getLogger(__name__)
 
-# Numbers become text so many cells at a time, to bound the memory that takes.
-CELLS_AT_ONCE = 2**21
+# A table to write as TSV, a text, or a function that writes to a path.
+Content: TypeAlias = pd.DataFrame | str | Callable[[Path], object]
 
-
-def check_destination(
-    folder: Path, names: Collection[str], *, inputs: Sequence[Path], overwrite: bool
-) -> None:
-    """Raise if these files cannot go into `folder`, or would replace what they should not."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise InputError(f"Cannot write into {folder}: {nearest} is not a folder.")
-    tempfile.TemporaryFile(dir=nearest).close()  # fails now, and not after the fit
-    taken = [folder / name for name in names if (folder / name).exists()]
-    for path in taken:
-        if path.is_dir() or any(source.exists() and path.samefile(source) for source in inputs):
-            kind = "a folder" if path.is_dir() else "one of the inputs"
-            raise InputError(f"The output {path} would replace {kind}. Choose another --out.")
-    if taken and not overwrite:
-        raise InputError(
-            f"{folder} already holds {listing(path.name for path in taken)}. "
-            "Choose another --out, or pass --overwrite."
-        )
+CELLS_AT_ONCE = 2**21  # numbers become text this many at a time, to bound the memory
 
 
-def write_files(folder: Path, files: Iterable[tuple[str, Content]]) -> None:
-    """Write files under their names. None takes its place until all are written."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with staging(folder) as new:
-        for name, content in files:
-            if isinstance(content, pd.DataFrame):
-                _write_tsv(new / name, content)
-            else:
-                content(new / name)
+@dataclass
+class Destination:
+    """The folder for a command's results, and the files that the command will write there."""
+
+    folder: Path
+    overwrite: bool
+    names: Sequence[str] = ()
+    inputs: Sequence[Path] = ()
+
+    def reserve(self, names: Iterable[str], inputs: Sequence[Path]) -> None:
+        """Name the files to write. Raises if they would replace an input or earlier results."""
+        self.names, self.inputs, folder = list(dict.fromkeys(names)), inputs, self.folder
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"Cannot write into {folder}: {nearest} is not a folder.")
+        tempfile.TemporaryFile(dir=nearest).close()  # a read-only folder fails before the fit
+        taken = [folder / name for name in self.names if (folder / name).exists()]
+        for path in taken:
+            if path.is_dir() or any(file.exists() and path.samefile(file) for file in inputs):
+                kind = "a folder" if path.is_dir() else "one of the inputs"
+                raise InputError(f"The output {path} would replace {kind}. Choose another --out.")
+        if taken and not self.overwrite:
+            raise InputError(
+                f"{folder} already holds {listing(path.name for path in taken)}. "
+                "Choose another --out, or pass --overwrite."
+            )
+
+    def write(self, contents: Iterable[Content]) -> None:
+        """Write the reserved files, in order. None takes its place until all are written."""
+        self.reserve(self.names, self.inputs)  # another run may have written there meanwhile
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with staging(self.folder) as new:
+            for name, content in zip(self.names, contents, strict=True):
+                logger.info("Writing %s", name)
+                if isinstance(content, pd.DataFrame):
+                    _write_tsv(new / name, content)
+                elif isinstance(content, str):
+                    (new / name).write_text(content, "utf-8", "replace")
+                else:
+                    content(new / name)
 
 
 def _write_tsv(path: Path, table: pd.DataFrame) -> None:

@@ -135,8 +135,7 @@ def beauty() -> Dataset:
 
 
 def _read(tables: dict[str, str], samples: str) -> tuple[dict[str, Any], pd.DataFrame]:
-    from linkedmf.io.tables.reading import read
-    from linkedmf.io.tables.sample_tables import read_samples
+    from linkedmf.io.tables.reading import read, read_samples
 
     return {name: read(fetch(file)) for name, file in tables.items()}, read_samples(fetch(samples))
 

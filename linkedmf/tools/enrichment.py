@@ -13,7 +13,7 @@ from linkedmf.core.errors import InputError, check_count, listing, quote
 from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.inputs.alignment import EXAMPLES
 from linkedmf.core.result.decomposition import Decomposition
-from linkedmf.io.tables.delimited import read_text
+from linkedmf.io.tables.files import read_text
 from linkedmf.linalg.arrays import Floats, Sparse
 from linkedmf.tools.access import chosen_modules, standardized
 from linkedmf.tools.significance import with_q_values

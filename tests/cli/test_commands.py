@@ -1,5 +1,6 @@
 import shutil
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +8,7 @@ from typer.testing import CliRunner
 
 import linkedmf as lmf
 from benchmarks.measure import UCEC_GROUPS, UCEC_SAMPLES, UCEC_TABLES
-from linkedmf.cli import progress
+from linkedmf.cli import job
 from linkedmf.cli.main import app
 from tests.support import needs
 
@@ -134,7 +135,7 @@ def test_an_error_is_one_message_and_writes_nothing(arguments, message, tmp_path
 
 
 def test_long_work_shows_progress_unless_quiet(tmp_path, monkeypatch):
-    monkeypatch.setattr(progress, "SECONDS_PER_LINE", 0)
+    monkeypatch.setattr(job, "SECONDS_PER_LINE", 0)
     assert "Refining: cycle" in run("fit", *TABLES, "--out", tmp_path / "a").stderr
     assert run("fit", *TABLES, "--out", tmp_path / "b", "--quiet").stderr == ""
 
@@ -166,3 +167,14 @@ def test_families_and_variable_features_reach_the_fit(tmp_path):
     assert "matched only when spelling was ignored" in result.stderr
     fit = lmf.load(tmp_path / "fit.h5")
     assert (fit.families, fit.data.shape) == ({"protein": "gaussian", "ms": "intensity"}, (250, 70))
+
+
+def test_an_h5ad_file_that_is_also_the_table_of_samples_is_read_once(tmp_path, monkeypatch):
+    rna, samples = lmf.read("data/rna.tsv"), load("data/samples.tsv")
+    anndata.AnnData(rna.T, samples.loc[rna.columns]).write_h5ad(path := tmp_path / "rna.h5ad")
+    opened, read_h5ad = [], anndata.read_h5ad
+    monkeypatch.setattr(anndata, "read_h5ad", lambda path: opened.append(path) or read_h5ad(path))
+    result = run("fit", path, "--group-by", "tissue", "--out", tmp_path)
+    assert result.exit_code == 0, result.output
+    assert opened == [path]
+    assert set(load(tmp_path / "means.tsv").columns) == {"feature", "tumor", "normal"}

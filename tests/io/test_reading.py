@@ -60,6 +60,11 @@ def test_files_as_people_save_them_read_alike(form, tmp_path):
     pd.testing.assert_frame_equal(found, EXPECTED, check_names=False, check_exact=True)
 
 
+def test_a_short_file_in_utf_8_is_not_taken_for_another_encoding(tmp_path):
+    found = lmf.read(saved(tmp_path, "id,a\nTNF-α,−2\nβ-actin,1\n"))
+    assert found["a"].to_dict() == {"TNF-α": -2, "β-actin": 1}
+
+
 def test_gzip(tmp_path):
     found = lmf.read(saved(tmp_path, gzip.compress(TABS.encode()), "table.cct.GZ"))
     pd.testing.assert_frame_equal(found, EXPECTED.rename_axis("id"))

@@ -58,7 +58,7 @@ def test_a_store_that_is_interrupted_as_it_takes_its_place(tmp_path, monkeypatch
 
 
 def test_a_fault_of_ours_is_one_line_too(tmp_path, monkeypatch):
-    monkeypatch.setattr("linkedmf.cli.fitting.fit_by", lambda *_: 1 / 0)
+    monkeypatch.setattr("linkedmf.cli.commands._decompose", lambda *_: 1 / 0)
     result = CliRunner().invoke(app, [*FIT, str(tmp_path)])
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "ZeroDivisionError at test_failed_writes.py" in result.stderr

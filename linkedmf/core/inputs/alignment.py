@@ -9,7 +9,7 @@ import pandas as pd
 
 from linkedmf.core.errors import InputError, counted, listing, quote
 from linkedmf.core.grid.presence import COLS, ROWS, connected_groups
-from linkedmf.core.inputs.spelling import respelled
+from linkedmf.core.inputs.spelling import caseless, respelled
 from linkedmf.core.inputs.tables import NOUNS, Table
 from linkedmf.core.memory import check_memory
 from linkedmf.linalg.arrays import Ints, namespace
@@ -133,7 +133,7 @@ def members(groups: pd.Series) -> dict[Hashable, Ints]:
     codes, names = pd.factorize(groups, sort=True)
     spellings: dict[str, Hashable] = {}
     for name in names:
-        if (first := spellings.setdefault(str(name).strip().casefold(), name)) != name:
+        if (first := spellings.setdefault(caseless(name), name)) != name:
             raise InputError(
                 f"The groups {quote(first)} and {quote(name)} differ only in how they are typed. "
                 "Spell them alike if they are one group, and rename one if they are two."

@@ -9,7 +9,7 @@ import pandas as pd
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-from linkedmf.io.tables.limits import SHEET_ROWS
+from linkedmf.io.tables.files import SHEET_ROWS
 
 MOST_ROWS = SHEET_ROWS - 1  # under the header
 

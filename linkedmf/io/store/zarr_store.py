@@ -14,7 +14,7 @@ from linkedmf.core.grid.linked import LinkedMatrices, as_linked
 from linkedmf.core.inputs.tables import from_disk
 from linkedmf.io.atomic import replacing
 from linkedmf.io.store.codec import Encoder, decoded
-from linkedmf.io.tables.containers import reading
+from linkedmf.io.tables.files import reading
 from linkedmf.linalg.storage.chunked import Chunked, as_slices
 from linkedmf.linalg.storage.values import Chunk, dense
 

@@ -6,28 +6,29 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# A comma comes after those that it is often found between, as a decimal mark or in a label.
+HEAD_LINES = 200  # the header is looked for in this many lines
+# A tie goes to the earlier one. Commas come late, since they also occur in numbers and in labels.
 SEPARATORS = "\t;,| "
 NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
 
 
 class Header(NamedTuple):
-    """A reading of a file's first lines. Its first two fields say how good it is."""
+    """The header that one separator gives. The first two fields rank it against the others."""
 
-    rows: int  # that have the table's width, the header among them
+    rows: int  # how many rows have the table's width, the header among them
     complete: bool  # whether the header has a cell over the labels
     separator: str
     cells: list[str]  # the first names the column of labels
-    line: int  # its last
+    line: int  # the number of the header's last line
 
 
 def find_header(lines: Sequence[str]) -> Header | None:
-    """Return the reading under which the most lines form a table, if there is one."""
-    readings = filter(None, (_reading(lines, separator) for separator in SEPARATORS))
-    return max(readings, key=lambda header: (header.rows, header.complete), default=None)
+    """Try each separator, and return the header under which the most lines form a table."""
+    headers = filter(None, (_header(lines, separator) for separator in SEPARATORS))
+    return max(headers, key=lambda header: (header.rows, header.complete), default=None)
 
 
-def _reading(lines: Sequence[str], separator: str) -> Header | None:
+def _header(lines: Sequence[str], separator: str) -> Header | None:
     reader = csv.reader(lines, delimiter=separator)
     try:
         rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
@@ -38,19 +39,16 @@ def _reading(lines: Sequence[str], separator: str) -> Header | None:
         return None
     # Titles stand at the top, so the lower half shows the table's width.
     width = Counter(len(row) for row, _ in rows[: len(rows) // 2 - 1 : -1]).most_common(1)[0][0]
-    fitting = [row for row, _ in rows if len(row) == width]
-    used = max(sum(map(bool, row[1:])) for row in fitting)
-    ends_empty = not any(row[-1] for row in fitting)
+    full_rows = [row for row, _ in rows if len(row) == width]
+    most_filled = max(sum(map(bool, row[1:])) for row in full_rows)
+    ends_empty = not any(row[-1] for row in full_rows)
     for position, (row, line) in enumerate(rows[:-1]):
         below, next_line = rows[position + 1]
         cells = row[: max(at for at, cell in enumerate(row) if cell) + 1]
         numbers = [bool(NUMBER.fullmatch(cell)) for cell in below[1:] if cell not in ("", "NA")]
         over_values = len(below) == width and 2 * sum(numbers) >= len(numbers)
-        commented = (
-            row[0].startswith("#")
-            and below[0].startswith("#")
-            and not rows[-1][0][0].startswith("#")
-        )
+        # Two lines that start with "#" are comments, unless the rows' labels start so too.
+        commented = row[0][:1] == below[0][:1] == "#" and rows[-1][0][0][:1] != "#"
         if commented or (not over_values and _is_title(row, width)):
             continue
         # R leaves out the cell over the labels. One cell alone may also be a title.
@@ -58,8 +56,8 @@ def _reading(lines: Sequence[str], separator: str) -> Header | None:
         if short and width == 2 and (" " in row[0] or next_line > line + 1):
             continue
         cells = [""] * short + cells
-        # A spreadsheet pads a title with empty cells.
-        if 2 * sum(map(bool, cells[1:])) > used > 0:
+        # A spreadsheet pads a title with empty cells, so a header must be over half full.
+        if 2 * sum(map(bool, cells[1:])) > most_filled > 0:
             count = 1 + sum(len(other) == width for other, _ in rows[position + 1 :])
             return Header(count, not short, separator, cells + [""] * (width - len(cells)), line)
     return None

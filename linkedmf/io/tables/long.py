@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.core.errors import InputError, listing, quote
+from linkedmf.core.inputs.spelling import letters
 from linkedmf.core.inputs.tables import MERGING
-from linkedmf.io.tables.feature_columns import letters
-from linkedmf.io.tables.limits import check_table
+from linkedmf.io.tables.files import check_table
 
 Labelled = TypeVar("Labelled", pd.DataFrame, pd.Series)
+# The usual names of the columns, reduced to their letters and digits.
 ROLES = {
     "feature": r"(feature|gene|protein|metabolite|analyte|probe|transcript|peptide|mirna|variable"
     r"|compound)(id|name|symbol)?",
@@ -44,8 +45,7 @@ def roles(header: Sequence[Hashable], given: Sequence[str] | None, path: Path) -
     if len(value) != 1:
         raise InputError(
             f"{path} is a long table, but any of {listing(header[at] for at in value)} could hold "
-            "its "
-            "values. Name the columns with long=(feature, sample, value)."
+            "its values. Name the columns with long=(feature, sample, value)."
         )
     return [feature[0], sample[0], value[0], *view[:1]]
 
@@ -56,30 +56,23 @@ def widened(table: pd.DataFrame, aggregate: str | None, path: Path) -> dict[Hash
     if (blank := table.drop(columns="value").isna()).to_numpy().any():
         if (partly := blank.any(axis=1) & table.notna().any(axis=1)).any():
             at = int(partly.argmax())
-            raise InputError(
-                f"In {path}, row {at + 1:,} of the table has no {blank.iloc[at].idxmax()}."
-            )
+            role = blank.iloc[at].idxmax()
+            raise InputError(f"In {path}, row {at + 1:,} of the table has no {role}.")
         table = table.dropna(how="all")
     found: dict[Hashable, pd.DataFrame] = {}
-    for view, own in (
-        table.groupby("view", sort=False, observed=True) if "view" in table else [(None, table)]
-    ):
-        (rows, features), (columns, samples) = own["feature"].factorize(), own["sample"].factorize()
-        values = pd.Series(
-            own["value"].to_numpy(float), rows.astype(np.intp) * len(samples) + columns
-        )
+    views = table.groupby("view", sort=False, observed=True) if "view" in table else [(None, table)]
+    for view, records in views:
+        rows, features = records["feature"].factorize()
+        columns, samples = records["sample"].factorize()
+        cells = rows.astype(np.intp) * len(samples) + columns  # positions in the flat wide table
+        values = pd.Series(records["value"].to_numpy(float), cells)
         check_table(len(features), len(samples), path)
         wide = np.full(len(features) * len(samples), np.nan)
         if len(repeats := np.flatnonzero(np.bincount(values.index) > 1)):
             if aggregate is None:
                 place = path if view is None else f"{quote(view)} of {path}"
-                pairs = listing(
-                    zip(
-                        features[repeats // len(samples)],
-                        samples[repeats % len(samples)],
-                        strict=True,
-                    )
-                )
+                rows, columns = np.divmod(repeats, len(samples))
+                pairs = listing(zip(features[rows], samples[columns], strict=True))
                 raise InputError(
                     f"In {place}, (feature, sample) pairs are repeated: {pairs}. {MERGING}"
                 )
