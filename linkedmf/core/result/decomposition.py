@@ -14,51 +14,87 @@ from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.preprocess.preparation import Preparation
 from linkedmf.core.result.module import Module
+from linkedmf.core.result.printing import module_table
 from linkedmf.core.result.solution import Solution
-from linkedmf.core.result.variance import BETWEEN, NOISE, module_name, variance_table
+from linkedmf.core.result.variance import NOISE, variance_table
 from linkedmf.linalg.arrays import Bools, Floats, Ints, spans
 from linkedmf.linalg.factors import Factors
 from linkedmf.linalg.storage.chunked import Chunked
 
-LONGEST_NAMES = 40  # characters, past which a module's sets are only counted
-
 
 class Decomposition(Displayed):
-    """data = means + a sum of low-rank modules + noise.
+    """The result of every decomposition method: data = means + low-rank modules + noise.
+
+    You get one from `ev_bidifac`, `jive` and the other methods, or from `load`. The parameters are
+    for those who write a method.
+
+    Parameters
+    ----------
+    data : LinkedMatrices
+        The grid that was decomposed.
+    solution : Solution
+        The fitted model, and how its fit ended.
+    method : str
+        The method's name.
+    settings : dict, optional
+        The options that the method was called with.
+    preparation : Preparation, optional
+        The families and the choice of features. By default the data were modelled as they are.
+    pseudo_data : LinkedMatrices, optional
+        The Gaussian values that stood in for the data, if the model is not linear in them.
+    summary : DataFrame, optional
+        The table of `summary`, if it is known. By default it is computed from the data.
+    informed : ndarray of bool, shape (samples, modules), optional
+        The values of `informed`, if they are known. By default they are computed from the data.
 
     Attributes
     ----------
-    data
+    data : LinkedMatrices
         The grid that was decomposed, on the input's scale, with only the features that were kept.
-    working
-        The same on the model's scale. That is the input's for Gaussian data, log₂ for counts and
-        intensities, and the logit for binary data.
-    families
-        The family of each row set.
-    modules
+        If the fit was saved with `data=False`, it has its labels but no values.
+    working : LinkedMatrices
+        The same grid on the model's scale. That is the input's for Gaussian data, log₂ for counts
+        and intensities, and the logit for binary data.
+    families : dict
+        The name of each row set's family.
+    modules : list of Module
         The modules of rank above zero: those on the most blocks first, then by the order of
         their row sets and column sets.
-    R, C
+    R, C : DataFrame of bool
         Row sets × modules and column sets × modules: true where a module covers a set.
-    scores, loadings
-        (column set, sample), or (row set, feature), × (module, component): all modules' scores or
-        loadings, zero outside their sets.
-    components
-        For each (module, component): its sets, its number of samples, and its singular value in
-        units of the noise.
-    means, noise_sd
+    scores : DataFrame
+        (column set, sample) × (module, component): all modules' scores, zero outside their sets.
+    loadings : DataFrame
+        (row set, feature) × (module, component): all modules' loadings, zero outside their sets.
+    components : DataFrame
+        A row for each (module, component): its `row_sets`, its `col_sets`, its number of `samples`,
+        and its `strength`, which is its singular value in units of the noise.
+    means, noise_sd : DataFrame
         (row set, feature) × column set, on the model's scale.
-    informed
-        (column set, sample) × module: false where a sample's scores have no data behind them.
-    variance_explained
+    informed : DataFrame of bool
+        (column set, sample) × module: false where a sample has no observation inside a module.
+    variance_explained : DataFrame
         Row sets × column sets: the share of a block's observed variance about `means` that the
-        modules explain. NaN for a missing block.
-    convergence
-        How the fit ended; `converged` is its verdict.
-    settings
+        modules explain. It is NaN for a missing block.
+    convergence : Convergence
+        How the fit ended: whether it `converged`, its number of `cycles`, and its last `change`.
+    converged : bool
+        Whether the fit settled before its limit of cycles.
+    method : str
+        The method's name.
+    settings : dict
         The options that it was fitted with.
-    notes
+    notes : tuple of str
         What the fit had to leave out or assume.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 300, "protein": 200}, 80, rank=1).data)
+    >>> [module.row_sets for module in fit.modules]
+    [('rna', 'protein'), ('rna',), ('protein',)]
+    >>> fit.loadings.shape, fit.scores.shape
+    ((500, 3), (80, 3))
     """
 
     def __init__(
@@ -106,10 +142,8 @@ class Decomposition(Displayed):
 
     @property
     def families(self) -> dict[Hashable, str]:
-        return {
-            name: own.name
-            for name, own in zip(self.data.row_sets, self.preparation.families, strict=True)
-        }
+        names = (family.name for family in self.preparation.families)
+        return dict(zip(self.data.row_sets, names, strict=True))
 
     @property
     def informed(self) -> pd.DataFrame:
@@ -154,19 +188,12 @@ class Decomposition(Displayed):
 
     @property
     def components(self) -> pd.DataFrame:
-        sizes = self.data.axes[COLS].sizes
-        table = [
-            (
-                *(", ".join(map(str, names)) for names in (m.row_sets, m.col_sets)),
-                sum(sizes[j] for j in m.support.cols),
-                strength,
-            )
-            for m in self.modules
-            for strength in m.singular_values
-        ]
-        frame = pd.DataFrame(
-            table, self._component_index, ["row_sets", "col_sets", "samples", "strength"]
-        )
+        table = []
+        for module in self.modules:
+            sets = [", ".join(map(str, names)) for names in (module.row_sets, module.col_sets)]
+            table += [(*sets, len(module.score_values), d) for d in module.singular_values]
+        columns = ["row_sets", "col_sets", "samples", "strength"]
+        frame = pd.DataFrame(table, self._component_index, columns)
         return frame.astype({"samples": int, "strength": float})
 
     @cached_property
@@ -184,9 +211,25 @@ class Decomposition(Displayed):
         return pd.DataFrame(shares, rows.name_index, cols.name_index)
 
     def signal(self, k: int | None = None) -> LinkedMatrices:
-        """Return the sum of the modules, or `modules[k]` alone, on the model's scale.
+        """Return the sum of the modules, or one of them, on the model's scale and without means.
 
-        The blocks of a large grid are computed when they are read, as are those of `fitted`.
+        Parameters
+        ----------
+        k : int, optional
+            The position in `modules` of the one module to return. It is zero outside its sets.
+
+        Returns
+        -------
+        LinkedMatrices
+            The shape of `data`, with a value in every cell. The blocks of a large grid are computed
+            when they are read.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 300, "protein": 200}, 80, rank=1).data)
+        >>> fit.signal(0)["rna", "all"].shape
+        (300, 80)
         """
         count = len(self.modules)
         if k is not None and not (isinstance(k, int | np.integer) and -count <= k < count):
@@ -195,7 +238,21 @@ class Decomposition(Displayed):
         return self.data.derived(partial(self._signal, chosen))
 
     def fitted(self) -> LinkedMatrices:
-        """Return the means plus the signal, in every cell, back on the input's scale."""
+        """Return the means plus the signal, back on the input's scale.
+
+        Returns
+        -------
+        LinkedMatrices
+            The shape of `data`, with a value in every cell. Binary values become probabilities. The
+            blocks of a large grid are computed when they are read.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> fit = lmf.ev_bidifac(lmf.simulate([300, 200], 80, missing=0.1).data)
+        >>> int(fit.fitted().to_frame().isna().sum().sum())
+        0
+        """
 
         def block(i: int, j: int) -> Chunked:
             linear = self._signal(self.modules, i, j, means=True)
@@ -209,27 +266,26 @@ class Decomposition(Displayed):
 
     def block_factors(self, i: int, j: int, modules: Sequence[Module] | None = None) -> Factors:
         """Return the factors of a block's signal, in units of the noise."""
-        rows, cols = self.data.axes
-        parts = [(np.zeros((0, rows.sizes[i])), np.zeros((0, cols.sizes[j])))]
-        chosen = self.modules if modules is None else modules
-        parts += [
-            m.block_factors(i, j) for m in chosen if i in m.support.rows and j in m.support.cols
-        ]
-        left, right = map(np.vstack, zip(*parts, strict=True))
-        return left, right
+        supports = [module.support for module in (self.modules if modules is None else modules)]
+        return self.model.block_factors(i, j, supports)
 
     def transform(self, new: Any, *, col_set: Hashable | None = None) -> pd.DataFrame:
         """Return the scores of new samples, in the form of `scores`, with no refit.
 
         Parameters
         ----------
-        new
-            A `LinkedMatrices`, a dict of tables by row set, one table, an AnnData or a MuData.
+        new : LinkedMatrices, dict, DataFrame, array, AnnData or MuData
+            The new samples. Tables are features × samples, and a dict holds one for each row set.
             Any row sets, features and values may be absent. Features that the fit lacks are
             ignored.
-        col_set
+        col_set : hashable, optional
             The samples' column set, if `new` does not name it. Samples of a column set that the
             fit never saw get the modules that all column sets share, and a `DataWarning`.
+
+        Returns
+        -------
+        DataFrame
+            (column set, sample) × (module, component), with the columns of `scores`.
 
         Examples
         --------
@@ -259,7 +315,15 @@ class Decomposition(Displayed):
             means differ between column sets has a further row, "between column sets".
             `share_of_block` is out of the block's observed sum of squares about `means`, and adds
             to 1 in a block. `share_of_row_set` is out of those sums and the part between column
-            sets together, and adds to 1 in a row set.
+            sets together, and adds to 1 in a row set. The other columns are `row_set`, `col_set`
+            and `rank`.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 300, "protein": 200}, 80, rank=1).data)
+        >>> fit.summary().query("row_set == 'protein'")["source"].tolist()
+        ['module 0', 'module 2', 'noise']
         """
         if self._summary is None:
             self._summary = variance_table(self.working, self.modules, self.model)
@@ -299,34 +363,7 @@ class Decomposition(Displayed):
         if state.cycles:
             ending = "converged in" if state.converged else "NOT converged after"
             title += f", {ending} {counted(state.cycles, 'cycle')}"
-        rows = {
-            module_name(k): [*(self._names(m, side) for side in (ROWS, COLS)), m.rank]
-            for k, m in enumerate(self.modules)
-        }
-        rows |= {name: ["", "", ""] for name in (BETWEEN, NOISE)}
-        shares = self.summary().groupby(["source", "row_set"], sort=False)["share_of_row_set"].sum()
-        found = shares.to_dict()
-        cells = {
-            name: start
-            + [f"{found[name, r]:.1%}" if (name, r) in found else "" for r in self.data.row_sets]
-            for name, start in rows.items()
-            if name in shares.index
-        }
-        columns = ["row sets", "column sets", "rank", *self.data.row_sets]
-        legend = "Percentages are shares of each row set's observed variance."
-        empty = (
-            [] if self.modules else ["No structure stands above the noise: the fit is the means."]
-        )
-        table = pd.DataFrame.from_dict(cells, orient="index", columns=columns)
-        return title, table, [legend, *empty, *self.notes]
-
-    def _names(self, module: Module, side: int) -> str:
-        names = self.data.axes[side].names
-        if len(module.support[side]) == len(names) > 1:
-            return f"all {len(names)}"
-        text = ", ".join(str(names[at]) for at in module.support[side])
-        return (
-            text
-            if len(text) <= LONGEST_NAMES or len(module.support[side]) == 1
-            else f"{len(module.support[side])} of {len(names)}"
-        )
+        notes = ["Percentages are shares of each row set's observed variance."]
+        if not self.modules:
+            notes.append("No structure stands above the noise: the fit is the means.")
+        return title, module_table(self.data, self.modules, self.summary()), [*notes, *self.notes]

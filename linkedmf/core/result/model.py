@@ -1,6 +1,6 @@
 """The numbers of a decomposition, without its labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,15 +22,17 @@ class Model:
     Attributes
     ----------
     modules
-        Each module's factors over the whole grid, in units of the noise.
+        Each module's left factor, (rank, features), and right factor, (rank, samples). They span
+        the whole grid, are zero outside the module's sets, and are in units of the noise.
     means, noise_sd
         (column sets, features) for each row set.
     widths
         The number of samples in each column set.
     score_means
-        The means that the scores were fitted against, before any shrinkage.
+        The means that the scores were fitted against: `means`, before those of small column sets
+        were shrunk toward the overall mean.
     penalties
-        How each module's scores were shrunk. One that has none is not shrunk.
+        How each module's scores were shrunk. A module with no entry is not shrunk.
     curvatures
         For each binary row set, by position, each feature's mean curvature of the logistic loss.
     rotations
@@ -58,13 +60,18 @@ class Model:
         sd = np.exp(self._in_cohort([np.log(sd) for sd in self.noise_sd], cohort))
         return self._in_cohort(self.means, cohort), sd
 
+    def block_factors(self, i: int, j: int, supports: Iterable[Support]) -> Factors:
+        """Return the factors of some modules in the block at (i, j), in units of the noise."""
+        rows, columns = spans(means.shape[1] for means in self.means)[i], spans(self.widths)[j]
+        lefts, rights = [np.zeros((0, self.means[i].shape[1]))], [np.zeros((0, self.widths[j]))]
+        for left, right in (self.modules[s] for s in supports if i in s.rows and j in s.cols):
+            lefts.append(left[:, rows])
+            rights.append(right[:, columns])
+        return np.vstack(lefts), np.vstack(rights)
+
     def linear_block(self, i: int, j: int) -> Floats:
         """Return the means plus the signal of the block at (i, j)."""
-        rows, columns = spans(means.shape[1] for means in self.means)[i], spans(self.widths)[j]
-        inside = [pair for s, pair in self.modules.items() if i in s.rows and j in s.cols]
-        empty = np.zeros((0, rows.stop - rows.start)), np.zeros((0, self.widths[j]))
-        parts = ((left[:, rows], right[:, columns]) for left, right in inside)
-        left, right = map(np.vstack, zip(empty, *parts, strict=True))
+        left, right = self.block_factors(i, j, self.modules)
         values: Floats = (left * self.noise_sd[i][j]).T @ right
         values += self.means[i][j][:, None]
         return values

@@ -19,18 +19,33 @@ class Module:
     Components are the module's principal axes in units of the noise, the strongest first. Each is
     signed so that its largest loading in those units is positive.
 
+    You get modules from `Decomposition.modules`, which builds them from these parameters.
+
+    Parameters
+    ----------
+    axes : tuple of Axis
+        The grid's row sets and column sets, with their labels.
+    support : Support
+        The positions of the sets that the module covers.
+    factors : tuple of ndarray, shapes (rank, features) and (rank, samples)
+        The fitted factors over the whole grid, in units of the noise.
+    noise_sd : list of ndarray, shape (column sets, features)
+        The noise of each row set.
+    rotation : ndarray, shape (rank, rank), optional
+        The rotation from the principal axes to the components, if those differ.
+
     Attributes
     ----------
-    row_sets, col_sets
+    row_sets, col_sets : tuple
         The names of the sets that the module covers.
-    rank
+    rank : int
         The number of its components.
-    loadings
+    loadings : DataFrame
         (row set, feature) × component, in the data's units.
-    scores
+    scores : DataFrame
         (column set, sample) × component, with a mean square near 1. A sample with no observation
         inside the module scores 0.
-    singular_values
+    singular_values : ndarray, shape (rank,)
         Each component's strength, in units of the noise.
 
     Notes
@@ -38,6 +53,15 @@ class Module:
     `loadings @ scores.T` is the module's signal. The one exception is a module on several row sets
     and several column sets whose blocks' noise levels are no product of a row level and a column
     level: its blocks then differ from that by constant factors. `Decomposition.signal` is exact.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 300, "protein": 200}, 80, rank=1).data)
+    >>> fit.modules[0]
+    Module of rank 1 on row sets 'rna', 'protein' and column sets 'all'
+    >>> fit.modules[0].loadings.shape, fit.modules[0].scores.shape
+    ((500, 1), (80, 1))
     """
 
     def __init__(
@@ -88,11 +112,6 @@ class Module:
         right, spans = self._factors[COLS], self._axes[COLS].spans
         return np.vstack([self.as_scores(right[:, spans[j]], j) for j in self.support.cols])
 
-    def block_factors(self, i: int, j: int) -> Factors:
-        """Return the factors of the block at (i, j), in units of the noise."""
-        left, right = self._factors
-        return left[:, self._axes[ROWS].spans[i]], right[:, self._axes[COLS].spans[j]]
-
     def as_scores(self, right: Floats, cohort: int) -> Floats:
         """Convert a right factor of samples in one column set into samples × components."""
         return np.asarray((self._to_components @ right).T * self._units[COLS][cohort])
@@ -112,14 +131,15 @@ class Module:
 
     @cached_property
     def _to_components(self) -> Floats:
-        """The matrix that takes the fitted right factor to the principal one."""
+        """The matrix that takes the fitted right factor to that of `components`."""
         return np.asarray(np.linalg.lstsq(self._factors[COLS].T, self.components[COLS].T)[0].T)
 
     @cached_property
     def _units(self) -> tuple[Floats, Floats]:
         """Split the noise sd into a factor for each feature and one for each column set.
 
-        The last of those is for a column set that the fit never saw.
+        Loadings carry the first and scores the second, whose extra last entry is for a column set
+        that the fit never saw. √samples moves to the scores, to give them a mean square near 1.
         """
         rows, cols = map(list, self.support)
         widths = np.array(self._axes[COLS].sizes)[cols]

@@ -51,7 +51,7 @@ class Solution:
     """A fitted model, how its fit ended, and notes on the data that could not inform it.
 
     `solver` holds the options with which the solver in `linkedmf.evb` can fit the same model to
-    other data, as imputation needs. It is None for a method that has an algorithm of its own.
+    other data, as imputation needs. It is None for a method that has another algorithm.
     """
 
     model: Model

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,8 @@ from linkedmf.core.result.model import Model
 from linkedmf.core.result.module import Module
 from linkedmf.linalg.arrays import Floats, Ints, spans
 from linkedmf.linalg.blocks.streamed import chunk_operator, is_worth_sparse
-from linkedmf.linalg.factors import Factors
 from linkedmf.linalg.storage.chunked import Chunked, as_slices
 from linkedmf.linalg.storage.values import Chunk
-
-# A block's count of observations in each row, its sum of squares about the means, and the parts
-# of that sum: one for each module, then the noise's.
-Sums: TypeAlias = tuple[Ints, Any, list[Any]]
 
 NOISE, BETWEEN = "noise", "between column sets"
 COLUMNS = ["source", "row_set", "col_set", "rank", "share_of_block", "share_of_row_set"]
@@ -36,26 +31,29 @@ def variance_table(data: LinkedMatrices, modules: Sequence[Module], model: Model
     With X the data less its means, S the signal and E = X − S, module k gets ⟨Sₖ, X + E⟩. That is
     its Shapley share of ‖X‖² − ‖E‖², so overlapping modules still add up to the whole.
     """
-    table, means, noise_sd = [], model.means, model.noise_sd
+    table, means = [], model.means
     for i, row_set in enumerate(data.row_sets):
-        rows, counts, within = [], np.zeros_like(means[i]), 0.0
+        rows: list[tuple[Any, ...]] = []
+        counts, within = np.zeros_like(means[i]), 0.0
         for j, col_set in enumerate(data.col_sets):
             if (block := data.blocks[i][j]) is None:
                 continue
             inside = [
                 k for k, m in enumerate(modules) if i in m.support.rows and j in m.support.cols
             ]
-            factors = [modules[k].block_factors(i, j) for k in inside]
-            scaled = [(left * noise_sd[i][j], right) for left, right in factors]
-            counts[j], total, shares = (
-                _rated_sums(block, means[i][j], scaled)
-                if isinstance(block, SparseBlock) and block.absent != 0
-                else _sums(data.chunked(i, j), means[i][j], scaled)
-            )
-            sources = [*((module_name(k), modules[k].rank) for k in inside), (NOISE, 0)]
-            parts = [(*source, part) for source, part in zip(sources, shares, strict=True)]
+            ranks = [modules[k].rank for k in inside]
+            left, right = model.block_factors(i, j, [modules[k].support for k in inside])
+            signal = means[i][j], left * model.noise_sd[i][j], right
+            if isinstance(block, SparseBlock) and block.absent != 0:
+                counts[j], total, residual, parts = _rating_sums(block, *signal)
+            else:
+                by_row, parts = component_sums(data.chunked(i, j), *signal)
+                counts[j], total, residual = by_row[0], by_row[1].sum(), by_row[2].sum()
             within += total
-            rows += [(name, col_set, rank, _share(part, total), part) for name, rank, part in parts]
+            sources = [*map(module_name, inside), NOISE]
+            sums = [*(parts[at].sum() for at in spans(ranks)), residual]
+            for source, rank, part in zip(sources, [*ranks, 0], sums, strict=True):
+                rows.append((source, col_set, rank, _share(part, total), part))
         between = 0.0
         if np.ptp(means[i], axis=0).any():
             overall = np.sum(counts * means[i], axis=0) / np.maximum(counts.sum(axis=0), 1)
@@ -71,7 +69,10 @@ def variance_table(data: LinkedMatrices, modules: Sequence[Module], model: Model
 def component_sums(
     values: Chunked, means: Floats, left: Floats, right: Floats
 ) -> tuple[Floats, Floats]:
-    """Return each row's count, total and residual sum of squares, and each component's part."""
+    """Return each row's count, total and residual sum of squares, and each component's part.
+
+    The first result is (3, rows). The signal is `left.T @ right`, in the data's units.
+    """
     rows = np.zeros((3, len(means)))
     parts = np.zeros(len(left))
     regions = values.regions(values.long)
@@ -79,9 +80,9 @@ def component_sums(
         values.call(partial(_chunk_sums, means[a], left[:, a], right[:, b]), values.plan(a, b))
         for a, b in regions
     )
-    for region, own in zip(regions, values.results(tasks), strict=True):
-        rows[:, as_slices(region)[0]] += own[0]
-        parts += own[1]
+    for region, (by_row, by_component) in zip(regions, values.results(tasks), strict=True):
+        rows[:, as_slices(region)[0]] += by_row
+        parts += by_component
     return rows, parts
 
 
@@ -90,28 +91,27 @@ def _chunk_sums(means: Floats, left: Floats, right: Floats, chunk: Chunk) -> tup
     totals = block.center(means)
     before = np.vecdot(block.times(right, transpose=True), left)
     errors = block.refill([left], right)[1]
-    # With the signal S in the holes, the block is S + E.
+    # The holes now hold the signal S, so the block is S + E, where E is zero in the holes.
     after = np.vecdot(block.times(right, transpose=True), left) if block.has_holes else before
     parts = before + after - np.sum((left @ left.T) * (right @ right.T), axis=1)
     return np.array([block.totals.row_counts, totals, errors]), parts
 
 
-def _sums(values: Chunked, means: Floats, modules: Sequence[Factors]) -> Sums:
-    empty = np.zeros((0, values.shape[0])), np.zeros((0, values.shape[1]))
-    rows, parts = component_sums(values, means, *map(np.vstack, zip(empty, *modules, strict=True)))
-    places = spans(len(left) for left, _ in modules)
-    return rows[0].astype(int), rows[1].sum(), [*(parts[at].sum() for at in places), rows[2].sum()]
+def _rating_sums(
+    block: SparseBlock, means: Floats, left: Floats, right: Floats
+) -> tuple[Ints, float, float, Floats]:
+    """Return each row's count, the total and residual sums of squares, and each component's part.
 
-
-def _rated_sums(block: SparseBlock, means: Floats, modules: Sequence[Factors]) -> Sums:
+    Only the stored cells of ratings are observed, so the signal is computed in those alone.
+    """
     from linkedmf.linalg.kernels.products import pair_products  # numba is slow to import
 
     entries = block.matrix.tocoo()
-    signals = [pair_products(left.T, right.T, *entries.coords) for left, right in modules]
     centered = entries.data - means[entries.row]
-    counts, total = np.bincount(entries.row, minlength=len(means)), centered @ centered
-    parts = [own @ (2 * centered - sum(signals)) for own in signals]
-    return counts, total, [*parts, max(total - sum(parts), 0.0)]
+    weights = entries.copy()
+    weights.data = 2 * centered - pair_products(left.T, right.T, *entries.coords)
+    parts, total = np.vecdot(left, (weights @ right.T).T), centered @ centered
+    return np.bincount(entries.row, minlength=len(means)), total, max(total - parts.sum(), 0), parts
 
 
 def _share(part: Any, total: Any) -> float:
