@@ -9,19 +9,61 @@ SHOWN_LABELS = 5
 
 
 class InputError(ValueError):
-    """The data or an argument cannot be used. The message names the cause and the place."""
+    """The data or an argument cannot be used.
+
+    It is a `ValueError`, and its message names the cause and the place.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> try:
+    ...     lmf.LinkedMatrices({})
+    ... except lmf.InputError as error:
+    ...     print(error)
+    The grid has no blocks.
+    """
 
 
 class DeviceError(InputError):
-    """The requested device is not available."""
+    """The requested device is not available.
+
+    It is an `InputError`.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> data = lmf.simulate(50, 20).data
+    >>> try:
+    ...     fit = lmf.ev_bidifac(data, device="cuda")
+    ... except lmf.DeviceError:
+    ...     fit = lmf.ev_bidifac(data)
+    """
 
 
 class DataWarning(UserWarning):
-    """Part of the data could not inform the fit. The message says what was done with it."""
+    """Part of the data was left out or reinterpreted.
+
+    The message says which part, and what was done with it.
+
+    Examples
+    --------
+    >>> import warnings, linkedmf as lmf
+    >>> with warnings.catch_warnings(action="ignore", category=lmf.DataWarning):
+    ...     fit = lmf.ev_bidifac(lmf.simulate(50, 20, missing_rows=0.2).data)
+    """
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit stopped at its limit of cycles."""
+    """A fit stopped at its limit of cycles.
+
+    The fit is still returned, and its `converged` is False.
+
+    Examples
+    --------
+    >>> import warnings, linkedmf as lmf
+    >>> with warnings.catch_warnings(action="error", category=lmf.ConvergenceWarning):
+    ...     fit = lmf.ev_bidifac(lmf.simulate(50, 20).data)
+    """
 
 
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
@@ -39,7 +81,7 @@ def check_count(name: str, value: object, least: int = 0) -> None:
 def check_range(
     name: str, value: object, low: float, high: float = inf, *, closed: bool = False
 ) -> None:
-    """Raise unless the argument `name` is between `low` and `high`; if `closed`, `low` is in."""
+    """Raise unless the argument `name` is in (low, high) or, if `closed`, in [low, high)."""
     if not isinstance(value, Real) or not (low < float(value) < high or (closed and value == low)):
         above = f"{low:g} or more" if closed else f"above {low:g}"
         below = f" and under {high:g}" if high < inf else ""

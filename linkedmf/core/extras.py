@@ -1,4 +1,4 @@
-"""Libraries that only some features need."""
+"""Importing the optional libraries, which the package's extras install."""
 
 from importlib import import_module
 from typing import Any

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from linkedmf.core.errors import InputError
 
-SMALL = 2**27  # bytes, under which nothing is checked
+SMALL = 2**27  # work that needs fewer bytes than this is not checked
 # A container's limit, under the two versions of Linux's control groups.
 LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -10,19 +10,34 @@ SOURCES = Path(__file__).with_name("sources.tsv")
 
 
 def fetch(name: str) -> Path:
-    """Return the path of a public file, such as "ucec/clinical.txt", once its checksum is right.
+    """Return the path of a public file, after checking its checksum.
 
     It is downloaded once, into the user's cache. If `LINKEDMF_DATA` names a folder, the file is
     taken from there and nothing is downloaded or changed.
+
+    Parameters
+    ----------
+    name : str
+        A file in the table `linkedmf/datasets/sources.tsv`, such as "ucec/clinical.txt".
+
+    Returns
+    -------
+    Path
+        Where the file is on this computer.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> lmf.datasets.fetch("ucec/clinical.txt").name  # doctest: +SKIP
+    'clinical.txt'
     """
     import pooch  # it is slow to import
 
     with SOURCES.open(encoding="utf-8") as file:
         sources = {row["file"]: row for row in csv.DictReader(file, delimiter="\t")}
     if name not in sources:
-        raise InputError(
-            f"There is no public file {quote(name)}. There are {listing(sources, len(sources))}."
-        )
+        known = listing(sources, len(sources))
+        raise InputError(f"There is no public file {quote(name)}. There are {known}.")
     url, checksum = sources[name]["url"], sources[name]["sha256"]
     if folder := os.environ.get("LINKEDMF_DATA"):
         path = Path(folder, name)

@@ -27,16 +27,23 @@ Sizes: TypeAlias = int | Sequence[int] | Mapping[Any, int]
 
 @dataclass(frozen=True)
 class Simulation:
-    """A simulated study.
+    """A simulated study, as `simulate` returns it.
 
-    Attributes
+    Parameters
     ----------
-    data
-        The signal plus noise, with its holes.
-    complete
-        The same without holes.
-    truth
+    data : LinkedMatrices
+        The signal plus noise, with NaN in its holes.
+    complete : LinkedMatrices
+        The same values without holes.
+    truth : Decomposition
         The planted modules and noise levels. `truth.signal()` is the data without noise.
+
+    Examples
+    --------
+    >>> import numpy as np, linkedmf as lmf
+    >>> study = lmf.simulate(100, 40, missing=0.1)
+    >>> [bool(np.isnan(grid.to_numpy()).any()) for grid in (study.data, study.complete)]
+    [True, False]
     """
 
     data: LinkedMatrices
@@ -61,25 +68,33 @@ def simulate(
 
     Parameters
     ----------
-    row_sizes, col_sizes
-        The size of each set: one number, a list, or a dict by name.
-    modules
+    row_sizes : int, list of int or dict, default (300, 200)
+        The number of features in each row set. A dict also names the sets.
+    col_sizes : int, list of int or dict, default (60, 40)
+        The number of samples in each column set. A dict also names the sets.
+    modules : str, pair of indicator matrices or list, default "bidifac"
         The modules to plant, in any form that `ev_bidifac` takes but a search.
-    rank
+    rank : int or list of int, default 2
         The rank of every module, or a list with one for each. Zero plants nothing.
-    strength
-        The singular values, as multiples of the module's noise edge √M + √N: one number, or a
-        range to draw from. Components under about 1 cannot be told from noise.
-    noise_spread
+    strength : float or pair of float, default (2.0, 5.0)
+        The singular values, or a range to draw them from. They are multiples of √M + √N, the
+        largest singular value of noise in a module of M features and N samples. Components under
+        about 1 cannot be told from noise.
+    noise_spread : float, default 0.0
         The standard deviation over features of the log noise sd, which is 0 on average.
-    missing, missing_rows, missing_columns
-        The chance that an entry is hidden, and that a block's whole row or column is.
-    seed
-        Seeds everything.
+    missing : float, default 0.0
+        The chance that an entry is hidden.
+    missing_rows : float, default 0.0
+        The chance that a feature is hidden in a whole block.
+    missing_columns : float, default 0.0
+        The chance that a sample is hidden in a whole block.
+    seed : int, default 0
+        The seed of the modules, the noise and the holes.
 
     Returns
     -------
     Simulation
+        The `data`, the `complete` data without holes, and the `truth` that was planted.
 
     Examples
     --------
@@ -157,6 +172,7 @@ def _plant(
     strength: float | tuple[float, float],
     rng: np.random.Generator,
 ) -> Factors:
+    """Return random orthogonal factors that are zero outside a support."""
     masks = [axis.within(sets) for axis, sets in zip(axes, support, strict=True)]
     m, n = (int(mask.sum()) for mask in masks)
     if rank > min(m, n):

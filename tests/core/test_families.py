@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import linkedmf as lmf
-from linkedmf.core.preprocess.families import Family, guess
+from linkedmf.core.preprocess.families import Family, guess_family
 from tests.support import low_rank, ranks, relative_error, with_holes, without_notes
 
 pytestmark = without_notes
@@ -32,7 +32,7 @@ LEVELS, NOISE = RNG.normal(0, 1.5, (200, 1)), RNG.normal(size=(200, 60))
     ],
 )
 def test_the_family_is_guessed(values, family):
-    assert guess(with_holes(np.random.default_rng(0), values.astype(float), 0.1)) == family
+    assert guess_family(with_holes(np.random.default_rng(0), values.astype(float), 0.1)) == family
 
 
 def counts_study(level):

@@ -57,7 +57,7 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
         ["Results"],
         [],
         ["id", "symbol", *TABLE],
-        *([k, "x", *(None if v != v else v for v in own)] for k, own in TABLE.iterrows()),
+        *([k, "x", *(None if v != v else v for v in row)] for k, row in TABLE.iterrows()),
     ):
         book.active.append(row)
     book.create_sheet("notes").append(["Measured in March"])

@@ -36,8 +36,8 @@ def mdata():
 def test_a_mudata_is_joined_by_label(mdata):
     data = lmf.LinkedMatrices.from_mudata(mdata, col_sets="batch")
     assert (data.row_sets, data.col_sets) == (("rna", "protein"), ("x", "y"))
-    own = mdata["protein"].to_df()[mdata["protein"].obs["batch"] == "y"]
-    np.testing.assert_array_equal(data["protein", "y"][own.index].T, own)
+    expected = mdata["protein"].to_df()[mdata["protein"].obs["batch"] == "y"]
+    np.testing.assert_array_equal(data["protein", "y"][expected.index].T, expected)
     assert lmf.LinkedMatrices(mdata).shape == (220, 150)
     with pytest.raises(lmf.InputError, match="has a column 'donor'"):
         lmf.LinkedMatrices.from_mudata(mdata, col_sets="donor")
@@ -51,8 +51,8 @@ def test_results_follow_the_conventions_of_scverse(mdata, tmp_path):
     )
     lmf.annotate(mdata, fit)
     lmf.annotate(mdata, filled := lmf.impute(fit.data, fit=fit))
-    lmf.annotate(rna := mdata["rna"].copy(), fit, key="own")
-    scanpy.pp.neighbors(rna, use_rep="X_own_shared")
+    lmf.annotate(rna := mdata["rna"].copy(), fit, key="mine")
+    scanpy.pp.neighbors(rna, use_rep="X_mine_shared")
     cell, neighbor = rna.obsp["distances"].nonzero()
     types, batches = (rna.obs[name].to_numpy() for name in ("type", "batch"))
     assert np.mean(types[cell] == types[neighbor]) > 0.99

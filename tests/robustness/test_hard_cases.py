@@ -40,7 +40,7 @@ def test_a_strong_signal_is_found_with_95_percent_missing():
     result = lmf.impute(study.data)
     assert ranks(result.fit) == ranks(study.truth)
     assert relative_error(result.values, study.truth.signal()) < 0.55
-    low, high, truth = (own.to_numpy() for own in (*result.interval(0.9), study.complete))
+    low, high, truth = (part.to_numpy() for part in (*result.interval(0.9), study.complete))
     assert np.mean((low <= truth) & (truth <= high)) == pytest.approx(0.9, abs=0.03)
 
 
@@ -77,18 +77,18 @@ def test_heavy_tails_make_no_components_and_intervals_hold():
     error, result = filled(grid(values))
     assert ranks(result.fit) == ranks(STUDY.truth)
     assert error < 0.42
-    low, high = (own.to_numpy() for own in result.interval(0.9))
+    low, high = (part.to_numpy() for part in result.interval(0.9))
     covered = ((low <= values) & (values <= high))[result.was_missing.to_numpy()]
     assert covered.mean() == pytest.approx(0.9, abs=0.02)
 
 
 @pytest.mark.parametrize("method", ["stack", "ev_bidifac"])
-@pytest.mark.parametrize(("level", "wild"), [(0, 1e9), (0, -9999), (20, 9999)])
-def test_a_wild_value_is_kept_and_named_but_spoils_nothing(level, wild, method):
+@pytest.mark.parametrize(("level", "outlier"), [(0, 1e9), (0, -9999), (20, 9999)])
+def test_a_gross_outlier_is_kept_and_named_but_spoils_nothing(level, outlier, method):
     values = grid(SIGNAL + NOISE).to_numpy() + level
     values[5, 7] = np.nan
     expected = lmf.impute(split(values, *SIZES), method=method).values.to_numpy()
-    values[5, 7] = expected[5, 7] = wild
+    values[5, 7] = expected[5, 7] = outlier
     with pytest.warns(lmf.DataWarning, match="row set 0.*5.*left out"):
         found = lmf.impute(split(values, *SIZES), method=method)
     np.testing.assert_array_equal(found.values.to_numpy(), expected)
@@ -96,7 +96,7 @@ def test_a_wild_value_is_kept_and_named_but_spoils_nothing(level, wild, method):
     assert found.sd.to_numpy()[5, 7] == 0
 
 
-def test_rare_large_values_that_a_row_set_could_hold_are_not_wild():
+def test_rare_large_values_that_a_row_set_could_hold_are_not_outliers():
     values = SIGNAL + NOISE
     values[5] *= 1e-3
     values[5, 7] = 10  # a marker of one sample
@@ -106,6 +106,6 @@ def test_rare_large_values_that_a_row_set_could_hold_are_not_wild():
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_holes_from_the_same_seed_do_not_meet_our_own_draws(seed):
+def test_holes_from_the_same_seed_do_not_meet_the_draws_of_a_fit(seed):
     values = with_holes(np.random.default_rng(seed), STUDY.complete.block(0, 0), 0.1)
     assert lmf.low_rank(values, shrinkage="hard", seed=seed).modules[0].rank >= 7

@@ -25,7 +25,8 @@ def requested_supports(
 ) -> list[Support] | None:
     """Return the supports that the `modules` argument asks for, or None for a search.
 
-    On a `costly` grid, "auto" searches wherever there is a choice of modules.
+    On a `costly` grid, where each cycle reads all the data, "auto" searches unless the grid is one
+    block.
     """
     if isinstance(modules, str):
         check_choice("modules", modules, ("auto", "all", "search", "bidifac"))
@@ -53,13 +54,13 @@ def requested_supports(
 
 
 def observable(supports: Sequence[Support], presence: Presence) -> list[Support]:
-    """Trim supports to the sharing that the data can show, and merge those that become equal."""
+    """Split each support into its groups of linked blocks, since only those can share a module."""
     groups = (group for support in supports for group in presence.linked_blocks(support))
     return list(dict.fromkeys(Support.of(*zip(*group, strict=True)) for group in groups))
 
 
 def subset_count(rows: int, cols: int) -> int:
-    """Count the modules that a grid of so many sets allows."""
+    """Count the modules that a grid allows, from its numbers of row sets and column sets."""
     return ((1 << rows) - 1) * ((1 << cols) - 1)
 
 
@@ -77,9 +78,8 @@ def _named_support(pair: Any, axes: Axes) -> Support:
 
 
 def _named_layout(name: str, rows: int, cols: int) -> list[Support]:
-    count = subset_count(rows, cols)
     if name != "bidifac":
-        _check_count(count)
+        _check_count(subset_count(rows, cols))
         sides = [
             [sets for size in range(n, 0, -1) for sets in combinations(range(n), size)]
             for n in (rows, cols)
@@ -120,7 +120,7 @@ def _indicated(matrix: Any, axis: Axis) -> list[tuple[int, ...]]:
         )
     if not table.isin([0, 1]).all(axis=None):
         raise InputError(f"{name} may hold only 0 and 1, or False and True.")
-    chosen = [tuple(np.flatnonzero(column).tolist()) for column in table.to_numpy().T]
-    if () in chosen:
-        raise InputError(f"Column {chosen.index(())} of {name} marks no {kind}.")
-    return chosen
+    marked = [tuple(np.flatnonzero(column).tolist()) for column in table.to_numpy().T]
+    if () in marked:
+        raise InputError(f"Column {marked.index(())} of {name} marks no {kind}.")
+    return marked

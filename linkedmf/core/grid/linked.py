@@ -1,7 +1,6 @@
 """The container: a grid of labelled blocks."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any, Self, TypeAlias
 
@@ -15,7 +14,7 @@ from linkedmf.core.grid.axis import KINDS, Axis
 from linkedmf.core.grid.presence import COLS, ROWS, SIDES, Presence, Support
 from linkedmf.core.grid.sparse import SparseBlock
 from linkedmf.core.inputs import adapters
-from linkedmf.core.inputs.alignment import joined_labels, placed, spelled_alike
+from linkedmf.core.inputs.alignment import joined_labels, reindexed, spelled_alike
 from linkedmf.core.inputs.tables import NOUNS
 from linkedmf.core.memory import check_dense
 from linkedmf.linalg.arrays import Ints
@@ -25,7 +24,7 @@ from linkedmf.linalg.storage.values import SparseValues
 Block: TypeAlias = NDArray[Any] | SparseValues | Chunked | SparseBlock | None
 
 MOST_SETS = 1000  # on each side
-# A grid that is computed from another is held in memory up to so many cells.
+# A grid that is computed from another is held in memory if it has at most this many cells.
 MOST_HELD = 2**24
 
 
@@ -39,17 +38,21 @@ class LinkedMatrices(Displayed):
 
     Parameters
     ----------
-    blocks
+    blocks : dict, list of lists, DataFrame, array, AnnData or MuData
         A dict from (row set, column set) to a block, a nested list of blocks, or one block.
-        A block is a DataFrame or a 2-D array, dense or sparse; one that is None or left out is
-        missing.
+        A block is a DataFrame or a 2-D array of shape (features, samples), dense or sparse. One
+        that is None or left out is missing. `data[row_set, col_set]` gives it back as a DataFrame.
 
     Attributes
     ----------
-    row_sets, col_sets
-        The names of the sets.
-    shape, dtype
-        The features and samples of the whole grid, and the type of its values.
+    row_sets : tuple
+        The names of the row sets.
+    col_sets : tuple
+        The names of the column sets.
+    shape : tuple of int
+        The numbers of features and of samples in the whole grid.
+    dtype : numpy.dtype
+        The type of the values: float32 or float64.
 
     Examples
     --------
@@ -76,17 +79,51 @@ class LinkedMatrices(Displayed):
 
         Parameters
         ----------
-        tables
-            Features × samples tables, by the name of their row set.
-        groups
-            Each sample's column set: a Series or dict by sample, or one value for each column.
-            Column sets come sorted, or in the order of a categorical's categories.
+        tables : dict or list
+            DataFrames or arrays of shape (features, samples), by the name of their row set. The
+            row sets of a list are 0, 1, and so on.
+        groups : Series, dict or array of shape (samples,), optional
+            Each sample's column set, by label or by position. Column sets come sorted, or in the
+            order of a categorical's categories. By default there is one column set, "all".
+
+        Returns
+        -------
+        LinkedMatrices
+            A grid with a row set for each table, and the samples of all the tables.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> tables = {"rna": lmf.read("data/rna.tsv"), "protein": lmf.read("data/protein.tsv")}
+        >>> tissue = lmf.read_samples("data/samples.tsv")["tissue"]
+        >>> data = lmf.LinkedMatrices.vertical(tables, groups=tissue)
+        >>> data.row_sets, data.col_sets
+        (('rna', 'protein'), ('normal', 'tumor'))
         """
         return cls.__new__(cls)._join(*adapters.vertical_tables(tables, groups))
 
     @classmethod
     def horizontal(cls, tables: Mapping[Any, Any] | Sequence[Any]) -> Self:
-        """Link tables that share features, given by the name of their column set."""
+        """Link tables that share features, such as several cohorts on one platform.
+
+        Parameters
+        ----------
+        tables : dict or list
+            DataFrames or arrays of shape (features, samples), by the name of their column set. The
+            column sets of a list are 0, 1, and so on.
+
+        Returns
+        -------
+        LinkedMatrices
+            A grid with a column set for each table, and one row set, "all".
+
+        Examples
+        --------
+        >>> import numpy as np, linkedmf as lmf
+        >>> cohorts = {"tumor": np.ones((4, 3)), "normal": np.ones((4, 2))}
+        >>> lmf.LinkedMatrices.horizontal(cohorts).shape
+        (4, 5)
+        """
         return cls.__new__(cls)._join(adapters.horizontal_tables(tables))
 
     @classmethod
@@ -98,14 +135,31 @@ class LinkedMatrices(Displayed):
         col_sets: str | None = None,
         layer: str | None = None,
     ) -> Self:
-        """Split an AnnData (samples × features) into a grid. A backed one is read in chunks.
+        """Split an AnnData into a grid.
 
         Parameters
         ----------
-        row_sets, col_sets
-            The column of `var` that names each feature's set, and that of `obs` for each sample.
-        layer
-            The layer to read in place of `X`.
+        adata : AnnData
+            Of shape (samples, features). A backed one is read in chunks, and is not copied.
+        row_sets : str, optional
+            The column of `var` that names each feature's set. By default there is one, "all".
+        col_sets : str, optional
+            The column of `obs` that names each sample's set. By default there is one, "all".
+        layer : str, optional
+            The layer to read. By default it is `X`.
+
+        Returns
+        -------
+        LinkedMatrices
+            A grid of shape (features, samples).
+
+        Examples
+        --------
+        >>> import anndata, linkedmf as lmf
+        >>> adata = anndata.AnnData(lmf.read("data/rna.tsv").T)
+        >>> adata.obs["tissue"] = lmf.read_samples("data/samples.tsv")["tissue"]
+        >>> lmf.LinkedMatrices.from_anndata(adata, col_sets="tissue")["all", "tumor"].shape
+        (200, 40)
         """
         return cls.__new__(cls)._join(adapters.anndata_tables(adata, row_sets, col_sets, layer))
 
@@ -115,10 +169,25 @@ class LinkedMatrices(Displayed):
 
         Parameters
         ----------
-        col_sets
-            The column of `obs` that names each sample's set: the MuData's own, or a modality's.
-        layer
-            The layer to read in place of `X`: one name, or a dict by modality.
+        mdata : MuData
+            Its modalities have the shape (samples, features), and need not have the same samples.
+        col_sets : str, optional
+            The column of `obs` that names each sample's set, in the MuData or in a modality. By
+            default there is one column set, "all".
+        layer : str or dict, optional
+            The layer to read: one name, or a dict by modality. By default it is `X`.
+
+        Returns
+        -------
+        LinkedMatrices
+            A grid of shape (features, samples), with the samples of all the modalities.
+
+        Examples
+        --------
+        >>> import anndata, mudata, linkedmf as lmf
+        >>> parts = {n: anndata.AnnData(lmf.read(f"data/{n}.tsv").T) for n in ("rna", "protein")}
+        >>> lmf.LinkedMatrices.from_mudata(mudata.MuData(parts)).row_sets
+        ('rna', 'protein')
         """
         return cls.__new__(cls)._join(*adapters.mudata_tables(mdata, col_sets, layer))
 
@@ -145,15 +214,24 @@ class LinkedMatrices(Displayed):
             raise InputError(f"A block is data[row_set, col_set]; got the key {key!r}.")
         rows, cols = self.axes
         i, j = rows.position(key[ROWS]), cols.position(key[COLS])
-        return pd.DataFrame(
-            self.block(i, j),
-            rows.labels[i],
-            cols.labels[j],
-            copy=isinstance(self.blocks[i][j], np.ndarray | None),
-        )
+        shared = isinstance(self.blocks[i][j], np.ndarray | None)  # `block` copies the other kinds
+        return pd.DataFrame(self.block(i, j), rows.labels[i], cols.labels[j], copy=shared)
 
     def to_numpy(self) -> NDArray[Any]:
-        """Return the whole grid as one array."""
+        """Return the whole grid as one array.
+
+        Returns
+        -------
+        ndarray of shape (features, samples)
+            A dense copy, with the sets in order and NaN where a value is missing.
+
+        Examples
+        --------
+        >>> import numpy as np, linkedmf as lmf
+        >>> one = np.ones((1, 1))
+        >>> lmf.LinkedMatrices([[one, 2 * one], [3 * one, None]]).to_numpy().tolist()
+        [[1.0, 2.0], [3.0, nan]]
+        """
         check_dense(self.shape, self.dtype.itemsize)
         whole, (rows, cols) = np.empty(self.shape, self.dtype), self.axes
         for i, j in np.ndindex(len(rows.names), len(cols.names)):
@@ -161,38 +239,66 @@ class LinkedMatrices(Displayed):
         return whole
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the whole grid, with (set, label) on both axes."""
+        """Return the whole grid as one DataFrame.
+
+        Returns
+        -------
+        DataFrame of shape (features, samples)
+            A dense copy, indexed by (row_set, feature), with the columns (col_set, sample).
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> data = lmf.LinkedMatrices.vertical({"rna": lmf.read("data/rna.tsv")})
+        >>> data.to_frame().columns[0]
+        ('all', 'tumor_s0')
+        """
         rows, cols = self.axes
         return pd.DataFrame(self.to_numpy(), rows.index, cols.index, copy=False)
 
     def select(self, features: Any = None, samples: Any = None) -> Self:
-        """Return the part of the grid with these labels, in the grid's order. None keeps all."""
+        """Return the part of the grid that has some labels.
+
+        Parameters
+        ----------
+        features : label or list of labels, optional
+            The features to keep, in whichever row sets they occur. By default all are kept.
+        samples : label or list of labels, optional
+            The samples to keep, in whichever column sets they occur. By default all are kept.
+
+        Returns
+        -------
+        LinkedMatrices
+            A grid in the order of this one, without the sets that are left empty.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> data = lmf.LinkedMatrices(lmf.read("data/rna.tsv"))
+        >>> data.select(samples=["tumor_s0", "tumor_s1"]).shape
+        (200, 2)
+        """
         kept: list[list[Ints | None]] = []
         for axis, labels in zip(self.axes, (features, samples), strict=True):
             if labels is None:
                 kept.append([None] * len(axis.names))
                 continue
             wanted = pd.Index(labels if pd.api.types.is_list_like(labels) else [labels])
-            if len(absent := wanted[~wanted.isin(axis.index.get_level_values(1))]) or not len(
-                wanted
-            ):
-                raise InputError(
-                    f"The grid has no {NOUNS[axis.side]} {listing(absent) or 'to select'}."
-                )
-            kept.append([np.flatnonzero(own.isin(wanted)) for own in axis.labels])
+            absent = wanted[~wanted.isin(axis.index.get_level_values(1))]
+            if len(absent) or not len(wanted):
+                noun = NOUNS[axis.side]
+                raise InputError(f"The grid has no {noun} {listing(absent) or 'to select'}.")
+            kept.append([np.flatnonzero(in_set.isin(wanted)) for in_set in axis.labels])
         return self.take(*kept)
 
     def take(self, rows: Sequence[Ints | None], columns: Sequence[Ints | None]) -> Self:
-        """Return some positions of each set, or all for None. A set that is left empty goes."""
+        """Return some positions of each set, or all for None. Empty sets are dropped."""
         sets, axes = [], []
         for axis, kept in zip(self.axes, (rows, columns), strict=True):
             sets.append([k for k, at in enumerate(kept) if at is None or len(at)])
-            labels = (
-                axis.labels[k][slice(None) if (at := kept[k]) is None else at] for k in sets[-1]
-            )
-            axes.append(
-                replace(axis, names=tuple(axis.names[k] for k in sets[-1]), labels=tuple(labels))
-            )
+            parts = [(axis.labels[k], kept[k]) for k in sets[-1]]
+            labels = tuple(in_set if at is None else in_set[at] for in_set, at in parts)
+            axes.append(Axis(axis.side, tuple(axis.names[k] for k in sets[-1]), labels))
 
         def block(a: int, b: int) -> Block:
             i, j = sets[ROWS][a], sets[COLS][b]
@@ -219,9 +325,8 @@ class LinkedMatrices(Displayed):
         values = self.blocks[i][j]
         if isinstance(values, SparseBlock) and values.absent == 0:
             return Chunked.of(SparseValues.of(values.matrix))
-        return Chunked.of(
-            values if isinstance(values, SparseValues | Chunked) else self.block(i, j)
-        )
+        in_chunks = isinstance(values, SparseValues | Chunked)
+        return Chunked.of(values if in_chunks else self.block(i, j))
 
     def counts(self, i: int, j: int) -> tuple[Ints, Ints]:
         """Count each feature's and each sample's observations in a block, by position."""
@@ -251,26 +356,24 @@ class LinkedMatrices(Displayed):
     def _join(
         self, tables: adapters.Tables, samples: Mapping[Hashable, pd.Index] | None = None
     ) -> Self:
+        """Fill this grid from tables, by label. `samples` fixes the column sets, if it is given."""
         if not tables:
             raise InputError("The grid has no blocks.")
         tables = _respelled(_respelled(tables, ROWS), COLS)
         rows = _axis(tables, ROWS)
-        cols = (
-            Axis(COLS, tuple(samples), tuple(samples.values())) if samples else _axis(tables, COLS)
-        )
+        cols = Axis(COLS, (*samples,), (*samples.values(),)) if samples else _axis(tables, COLS)
         for axis in (rows, cols):
             if len(axis.names) > MOST_SETS:
                 raise InputError(
                     f"The grid has {len(axis.names):,} {KINDS[axis.side]}s, and the limit is "
-                    f"{MOST_SETS:,}. Sets are platforms or cohorts: group by a column with fewer "
-                    "values."
+                    f"{MOST_SETS:,}. Sets are platforms or cohorts: group by fewer values."
                 )
         blocks: list[list[Block]] = [[None] * len(cols.names) for _ in rows.names]
         features_seen = [np.zeros((len(cols.names), size), bool) for size in rows.sizes]
         samples_seen = [np.zeros((len(rows.names), size), bool) for size in cols.sizes]
         for i, j in product(range(len(rows.names)), range(len(cols.names))):
             if table := tables.get((rows.names[i], cols.names[j])):
-                values = placed(table, rows.labels[i], cols.labels[j])
+                values = reindexed(table, rows.labels[i], cols.labels[j])
                 features_seen[i][j], samples_seen[j][i] = (n > 0 for n in Chunked.of(values).counts)
                 blocks[i][j] = values if samples_seen[j][i].any() else None
         self.axes, self.blocks = (rows, cols), blocks
@@ -306,6 +409,7 @@ def as_linked(data: Any) -> LinkedMatrices:
 
 
 def _respelled(tables: adapters.Tables, side: int) -> adapters.Tables:
+    """Give the tables of each set on one side the same spelling of their labels."""
     alike = dict(tables)
     for name in dict.fromkeys(key[side] for key in tables):
         if inside := {key: table for key, table in tables.items() if table and key[side] == name}:

@@ -1,5 +1,8 @@
 """From a grid to its block operators: in which precision, where, and with or without a copy."""
 
+from itertools import chain
+from math import prod
+
 import numpy as np
 from array_api_compat import is_cupy_namespace
 
@@ -11,10 +14,10 @@ from linkedmf.linalg.blocks.streamed import StreamedBlock, chunk_operator, is_wo
 from linkedmf.linalg.storage.chunked import Chunked
 from linkedmf.linalg.storage.values import SparseValues
 
-# From so many cells, products are worth taking in single precision.
-SINGLE_CELLS = 2**22
-# Working copies of dense blocks may take this share of the blocks' own size.
+SINGLE_CELLS = 2**22  # from this many cells, matrix products are taken in single precision
+# Dense blocks are streamed if their working copies would take over this share of their size.
 COPY_SHARE = 0.5
+# A grid whose shorter side is longer than this is not compressed to its Gram matrix.
 COSTLY_SIDE, COSTLY_SPARSE_SIDE = 8192, 2048
 
 
@@ -25,11 +28,8 @@ def is_large(data: LinkedMatrices) -> bool:
 
 def is_costly(data: LinkedMatrices) -> bool:
     """Whether a grid is too large to compress, so that each cycle is a pass over it."""
-    sparse = any(
-        isinstance(b, SparseValues) or getattr(b, "sparse", False)
-        for row in data.blocks
-        for b in row
-    )
+    blocks = chain.from_iterable(data.blocks)
+    sparse = any(isinstance(b, SparseValues) or getattr(b, "sparse", False) for b in blocks)
     return min(data.shape) > (COSTLY_SPARSE_SIDE if sparse else COSTLY_SIDE)
 
 
@@ -43,35 +43,35 @@ def operators(
         for j, block in enumerate(row)
         if block is not None
     }
-    held = {
-        at: own.whole()
-        for at, own in blocks.items()
-        if not isinstance(data.blocks[at[0]][at[1]], Chunked)
+    in_memory = {
+        (i, j): block.whole()
+        for (i, j), block in blocks.items()
+        if not isinstance(data.blocks[i][j], Chunked)
     }
-    formed = [
-        own
-        for at, own in blocks.items()
-        if not (is_worth_sparse(held[at]) if at in held else own.sparse)
+    dense = [
+        block
+        for at, block in blocks.items()
+        if not (is_worth_sparse(in_memory[at]) if at in in_memory else block.sparse)
     ]
-    copies = sum(own.shape[0] * own.shape[1] for own in formed) * (4 if single else 8)
-    given = sum(own.shape[0] * own.shape[1] * own.dtype.itemsize for own in formed)
-    if is_cupy_namespace(xp):
-        _check_card(copies + given * (len(held) > 0))  # a CuPy array is there already
-    too_large = copies > SMALL and (copies > COPY_SHARE * given or copies > available() / 2)
-    long, dask = int(data.shape[1] > data.shape[0]), any(own.dask for own in blocks.values())
+    copy_bytes = sum(prod(block.shape) for block in dense) * (4 if single else 8)
+    data_bytes = sum(prod(block.shape) * block.dtype.itemsize for block in dense)
+    if is_cupy_namespace(xp):  # a CuPy array is on the GPU already, but other blocks must go there
+        _check_gpu_memory(copy_bytes + data_bytes * bool(in_memory))
+    too_large = copy_bytes > SMALL and copy_bytes > min(COPY_SHARE * data_bytes, available() / 2)
+    long, dask = int(data.shape[1] > data.shape[0]), any(block.dask for block in blocks.values())
 
     def operator(i: int, j: int) -> BlockOperator | None:
-        if (own := blocks.get((i, j))) is None:
+        if (block := blocks.get((i, j))) is None:
             return None
-        chunk = held.get((i, j))
+        chunk = in_memory.get((i, j))
         if xp is np and (dask or (too_large and not is_worth_sparse(chunk))):
-            return StreamedBlock(own, long, single=single)
-        return chunk_operator(own.whole() if chunk is None else chunk, xp, single)
+            return StreamedBlock(block, long, single=single)
+        return chunk_operator(block.whole() if chunk is None else chunk, xp, single)
 
     return [[operator(i, j) for j in range(len(row))] for i, row in enumerate(data.blocks)]
 
 
-def _check_card(needed: int) -> None:
+def _check_gpu_memory(needed: int) -> None:
     import cupy
 
     free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()

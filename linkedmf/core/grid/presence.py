@@ -28,7 +28,7 @@ class Support(NamedTuple):
 
     @classmethod
     def everything(cls, row_sets: int, col_sets: int) -> "Support":
-        """Return the support on all the sets of a grid that has so many."""
+        """Return the support on all the sets of a grid."""
         return cls.of(range(row_sets), range(col_sets))
 
     def with_sets(self, side: int, sets: Iterable[int]) -> "Support":

@@ -1,4 +1,4 @@
-"""A block of interactions, or of what describes their users or items."""
+"""A sparse block of interactions, or of the features of their users or items."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from linkedmf.linalg.arrays import Floats, Sparse
 
 @dataclass(frozen=True, eq=False)
 class SparseBlock:
-    """Features × samples.
+    """Features × samples, with a stated meaning for the cells that are not stored.
 
     Attributes
     ----------
@@ -34,11 +34,8 @@ class SparseBlock:
         """Raise if the block is too large to hold all its cells."""
         height, width = self.matrix.shape
         way_out = "The models of linkedmf.recommend fit and predict it as it is."
-        check_memory(
-            8 * height * width,
-            f"A sparse block of {height:,} × {width:,}, with all its cells,",
-            way_out,
-        )
+        work = f"A sparse block of {height:,} × {width:,}, with all its cells,"
+        check_memory(8 * height * width, work, way_out)
 
     def dense(self) -> Floats:
         """Return all the cells."""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import product
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -36,8 +37,8 @@ def grid_tables(blocks: Any) -> Tables:
     for key in blocks:
         if not isinstance(key, tuple) or len(key) != len(NOUNS):
             raise InputError(
-                f"Each key must be a pair (row set, column set); got {key!r}. For one name a "
-                "table, use LinkedMatrices.vertical or LinkedMatrices.horizontal."
+                f"Each key must be a pair (row set, column set); got {key!r}. For a dict with one "
+                "name for each table, use LinkedMatrices.vertical or LinkedMatrices.horizontal."
             )
     return {
         key: None if block is None else as_table(block, f"block {quote(key)}")
@@ -76,13 +77,8 @@ def anndata_tables(
         raise InputError(f"Expected an AnnData; got {type(adata).__name__}.")
     features, samples = _split(adata.var, row_sets, ROWS), _split(adata.obs, col_sets, COLS)
     table = anndata_table(adata, layer)
-    return grid_tables(
-        {
-            (row_set, col_set): table.part(rows, columns)
-            for row_set, rows in features.items()
-            for col_set, columns in samples.items()
-        }
-    )
+    pairs = product(features, samples)
+    return grid_tables({(a, b): table.part(features[a], samples[b]) for a, b in pairs})
 
 
 def mudata_tables(
@@ -96,21 +92,21 @@ def mudata_tables(
         raise InputError(
             f"The MuData has no modality {listing(unknown)}; it has {listing(mdata.mod)}."
         )
-    frames = {
-        name: anndata_table(own, layers.get(name), f"modality {name!r}")
-        for name, own in mdata.mod.items()
+    modalities = {
+        name: anndata_table(adata, layers.get(name), f"modality {name!r}")
+        for name, adata in mdata.mod.items()
     }
     groups = None
     if col_sets is not None:
-        holders = [own.obs for own in (mdata, *mdata.mod.values()) if col_sets in own.obs.columns]
+        holders = [part.obs for part in (mdata, *mdata.mod.values()) if col_sets in part.obs]
         if not holders:
             raise InputError(
-                f"No obs of the MuData has a column {col_sets!r}. Its own has: "
+                f"No obs of the MuData has a column {col_sets!r}. Its top-level obs has: "
                 f"{listing(mdata.obs.columns) or 'none'}."
             )
         groups = pd.concat([obs[col_sets].dropna() for obs in holders])
         groups = groups[~groups.index.duplicated()]
-    return vertical_tables(frames, groups)
+    return vertical_tables(modalities, groups)
 
 
 def anndata_table(adata: Any, layer: str | None, name: str = "AnnData") -> Table:
@@ -121,7 +117,7 @@ def anndata_table(adata: Any, layer: str | None, name: str = "AnnData") -> Table
 
 def anndata_values(adata: Any, layer: str | None, name: str) -> Any:
     """Return an AnnData's X, or a layer."""
-    layers = [own for own in adata.layers if own is not None]
+    layers = [key for key in adata.layers if key is not None]  # anndata may list X under None
     values = adata.layers[layer] if layer in layers else adata.X if layer is None else None
     if values is None:
         place = "X" if layer is None else f"layer {layer!r}"

@@ -16,7 +16,7 @@ from linkedmf.linalg.arrays import Ints, namespace
 from linkedmf.linalg.storage.chunked import Chunked
 from linkedmf.linalg.storage.values import SparseValues
 
-EXAMPLES = 3
+EXAMPLES = 3  # a message about two sets of labels shows this many of each
 
 
 def joined_labels(tables: Sequence[Table], side: int) -> pd.Index:
@@ -44,7 +44,7 @@ def joined_labels(tables: Sequence[Table], side: int) -> pd.Index:
 
 
 def spelled_alike(tables: Sequence[Table], side: int) -> list[Table]:
-    """Return the tables with their labels on one side spelled as they first were."""
+    """Return the tables with their labels on one side spelled as in the first that has each."""
     known, found = tables[0].labels[side], [tables[0]]
     for table in tables[1:]:
         labels = list(table.labels)
@@ -55,21 +55,17 @@ def spelled_alike(tables: Sequence[Table], side: int) -> list[Table]:
     return found
 
 
-def placed(table: Table, features: pd.Index, samples: pd.Index) -> Any:
+def reindexed(table: Table, features: pd.Index, samples: pd.Index) -> Any:
     """Return a table's values under these labels, with holes where it lacks one.
 
     Values in memory are copied, and stay as they were: sparse, or on a GPU.
     """
-    values = table.values.take(
-        *(
-            None if new.equals(old) else old.get_indexer(new)
-            for old, new in zip(table.labels, (features, samples), strict=True)
-        )
-    )
+    pairs = zip(table.labels, (features, samples), strict=True)
+    rows, columns = (None if new.equals(old) else old.get_indexer(new) for old, new in pairs)
+    values = table.values.take(rows, columns)
     if values.dask:
         return values
-    corner = values.plan(np.arange(1), np.arange(1))
-    if isinstance(corner, np.ndarray):
+    if isinstance(values.plan(np.arange(1), np.arange(1)), np.ndarray):  # one cell shows the type
         check_memory(
             len(features) * len(samples) * values.dtype.itemsize,
             f"The grid's copy of {table.name}",
@@ -145,11 +141,8 @@ def _no_overlap(one: Table, other: Table, side: int) -> str:
     flipped = any(
         a.labels[side].isin(b.labels[1 - side]).any() for a, b in ((one, other), (other, one))
     )
-    advice = (
-        "One of them seems transposed: tables are features × samples."
-        if flipped
-        else "Spell the labels alike."
-    )
+    transposed = "One of them seems transposed: tables are features × samples."
+    advice = transposed if flipped else "Spell the labels alike."
     return (
         f"No {NOUNS[side]} label links {one.name} ({listing(one.labels[side], EXAMPLES)}) "
         f"with {other.name} ({listing(other.labels[side], EXAMPLES)}). {advice}"

@@ -22,7 +22,7 @@ MERGING = (
     "Merge them with lmf.read(path, aggregate='mean'), with --aggregate on the command line, or "
     "with table.groupby(level=0).mean()."
 )
-# Variances of variances must stay within the range of a double.
+# A table's largest value must lie between these, so that sums of squares stay well within float64.
 LARGEST, SMALLEST = 1e100, 1e-100
 
 
@@ -37,10 +37,8 @@ class Table:
 
     def part(self, rows: Ints | None, columns: Ints | None) -> "Table":
         """Return some of the features and samples, or all for None. Nothing is copied."""
-        features, samples = (
-            own if at is None else own[at]
-            for own, at in zip(self.labels, (rows, columns), strict=True)
-        )
+        pairs = zip(self.labels, (rows, columns), strict=True)
+        features, samples = (labels if at is None else labels[at] for labels, at in pairs)
         return Table(self.name, self.values.take(rows, columns), (features, samples), self.labelled)
 
 
@@ -74,10 +72,8 @@ def labelled_table(
             if np.isinf(largest)
             else f"is the largest, and must be between {SMALLEST:g} and {LARGEST:g} in size"
         )
-        raise InputError(
-            f"In {name}, the value {cells.iloc[row, column]:g} {cell(cells, row, column)} "
-            f"{problem}."
-        )
+        place = cell(cells, row, column)
+        raise InputError(f"In {name}, the value {cells.iloc[row, column]:g} {place} {problem}.")
     return table
 
 
@@ -101,9 +97,7 @@ def _chunked(given: Any, name: str, transpose: bool) -> Chunked:
     try:
         array = np.asarray(given)
     except ValueError as error:
-        raise InputError(
-            f"In {name}, expected a table of numbers whose rows have one length."
-        ) from error
+        raise InputError(f"In {name}, expected rows of numbers, all of one length.") from error
     _check_shape(array.shape, given, name)
     if array.dtype not in (np.float32, np.float64):
         array = as_numbers(pd.DataFrame(array, copy=False), name)
@@ -119,10 +113,9 @@ def from_disk(stored: Any) -> Any:
     chunks = dask.core.normalize_chunks(
         "auto", stored.shape, limit, stored.dtype, stored.chunks or (1, stored.shape[-1])
     )
-    if "encoding-type" in stored.attrs:  # this way, a worker opens the file for itself
-        return extra("anndata.experimental", "anndata").read_elem_lazy(
-            stored, chunks=tuple(own[0] for own in chunks)
-        )
+    if "encoding-type" in stored.attrs:  # anndata's reader lets each worker open the file itself
+        lazy = extra("anndata.experimental", "anndata").read_elem_lazy
+        return lazy(stored, chunks=tuple(sizes[0] for sizes in chunks))
     return dask.from_array(stored, chunks, name=False)
 
 
@@ -137,11 +130,11 @@ def _check_shape(shape: tuple[Any, ...], given: Any, name: str) -> None:
 
 
 def _largest(chunk: Chunk) -> float:
+    """Return the largest absolute value in a chunk."""
     values = stored(chunk)
     if (xp := namespace(values)) is np:
-        return float(
-            max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
-        )
+        low, high = (end.reduce(values, None, initial=0) for end in (np.fmin, np.fmax))  # no copy
+        return float(max(high, -low))
     return float(xp.max(xp.where(xp.isnan(values), 0.0, xp.abs(values))))
 
 
@@ -162,6 +155,7 @@ def _labels(index: pd.Index, name: str, side: int) -> pd.Index:
 
 
 def as_numbers(frame: pd.DataFrame, name: str) -> Floats:
+    """Return a DataFrame's cells as floats, or raise an error that names one that is no number."""
     dtypes = frame.dtypes.to_numpy()
     if all(isinstance(dtype, np.dtype) and dtype.kind in REAL_KINDS for dtype in set(dtypes)):
         single = all(dtype == np.float32 for dtype in set(dtypes))

@@ -15,39 +15,43 @@ Name: TypeAlias = Literal["gaussian", "counts", "intensity", "binary"]
 NAMES: tuple[Name, ...] = get_args(Name)
 NEEDS = {"counts": "zero or more", "intensity": "zero or more", "binary": "0 or 1"}
 
-# Whole numbers up to this are codes, such as genotypes and ratings, unless they are mostly zero.
+# Whole numbers up to 10 are codes, such as genotypes and ratings, and are taken as Gaussian. If
+# they pass 3 and over 60% are zero, they are shallow counts.
 LARGEST_CODE, LARGEST_GENOTYPE, SHALLOW_ZEROS = 10, 3, 0.6
-# Whole numbers with so few under this are intensities that were rounded.
+# Whole numbers of which at most 1% are under 5,000 are rounded intensities, and not counts.
 SMALL_COUNT, SMALL_SHARE = 5000, 0.01
-WHOLE_SHARE = 0.3  # of estimated counts, such as those of RSEM, are whole numbers
-EMPTY_LIBRARY = 20  # counts were expected, and none came
-# Values with so many zeros, and none this large, are log(1 + counts) from single cells.
+WHOLE_SHARE = 0.3  # estimated counts, such as RSEM's, have over this share of whole numbers
+LEAST_SKEW = 0.05  # counts are skewed to the right by at least this much
+# Values with over 30% zeros and none as large as 20 are log(1 + counts) from single cells.
 LOGGED_ZEROS, LARGEST_LOG = 0.3, 20
-LEAST_SKEW = 0.05  # of counts
-LOG_GAIN = 0.15  # in log-likelihood for each value, that marks values as unlogged
-TAME_SHARE = 0.999  # of the values count there, so that a few wild ones cannot decide
-HIGHEST_LOG = 400  # past any input, and still finite when squared
-ZERO_QUANTILE = 0.05  # of the positive intensities, which is added to all if some are zero
-# Size factors are medians of ratios if so many features, and this share of them, are never zero.
+LOG_GAIN = 0.15  # intensities gain this much log-likelihood per value from being logged
+OUTLIER_QUANTILE = 0.999  # that gain ignores the values above this, so outliers cannot decide
+
+EMPTY_LIBRARY = 20  # a sample with no counts is absent if it should have had more than this many
+HIGHEST_LOG = 400  # logs are clipped here: 2**400 is past any input, and its square is finite
+ZERO_QUANTILE = 0.05  # if some intensities are zero, this quantile of the others is added to all
+# Size factors are medians of ratios, as in DESeq, if 10 features and 10% of them are never zero.
 STEADY_FEATURES, STEADY_SHARE = 10, 0.1
 
 
 @dataclass(frozen=True)
 class Family:
-    """The way between a row set's values and the model's scale.
+    """The transformation from a row set's values to the model's scale, and back.
 
     Counts become log₂(1 + count / size factor), and intensities log₂(value + offset). Binary values
     stay as they are here: their logit is fitted, and is not a function of them.
 
     Attributes
     ----------
+    offset
+        What is added before the log is taken.
     reference, by_ratio
         For counts, each feature's level in a sample of size factor 1. A sample's factor is the
         median of its ratios to that, or else the ratio of the totals.
     trend
-        For counts, what depth still does to the logs of the features that are modelled.
+        For counts, the effect of depth that remains in the logs of the features that are modelled.
     limits
-        For Gaussian values, each feature's (low, high), outside which a value is taken as a hole.
+        For Gaussian values, each feature's (low, high), beyond which an outlier becomes a hole.
     """
 
     name: Name
@@ -61,20 +65,17 @@ class Family:
     def of(cls, name: Name, values: Floats) -> "Family":
         """Learn the scale from a row set's features × samples."""
         if name == "intensity":
-            positive = values[values > 0]
-            zeros = bool((values == 0).any()) and len(positive)
-            return cls(
-                name,
-                float(np.quantile(positive, ZERO_QUANTILE)) if zeros else float(not len(positive)),
-            )
+            if not len(positive := values[values > 0]):
+                return cls(name, 1.0)
+            has_zeros = (values == 0).any()
+            return cls(name, float(np.quantile(positive, ZERO_QUANTILE)) if has_zeros else 0.0)
         if name != "counts":
             return cls(name)
         seen = ~np.isnan(values) & (np.nansum(values, axis=0) > 0)
         counts = np.maximum(seen.sum(axis=1), 1)
         steady = seen.any(axis=1) & ~(seen & (values == 0)).any(axis=1)
-        by_ratio = bool(
-            steady.sum() >= max(STEADY_FEATURES, STEADY_SHARE * np.any(values > 0, axis=1).sum())
-        )
+        detected = np.any(values > 0, axis=1).sum()
+        by_ratio = bool(steady.sum() >= max(STEADY_FEATURES, STEADY_SHARE * detected))
         if by_ratio:
             logs = np.log(values, where=seen & steady[:, None], out=np.zeros(values.shape))
             reference = steady * np.exp(logs.sum(axis=1) / counts)
@@ -94,7 +95,7 @@ class Family:
         return not self.logged and self.limits is None
 
     def part(self, rows: Ints) -> "Family":
-        """Return the scale of some of the features that are modelled. It finds no size factors."""
+        """Return the family of some of the modelled features. It cannot compute size factors."""
         trend = self.trend and replace(
             self.trend, means=self.trend.means[rows], bins=self.trend.bins[rows]
         )
@@ -102,7 +103,7 @@ class Family:
         return replace(self, reference=None, trend=trend, limits=limits)
 
     def sizes(self, values: Chunk) -> Floats:
-        """Return each sample's size factor, from its own values alone.
+        """Return each sample's size factor, which depends on no other sample.
 
         One with no values gets 1. An empty library gets 0, which makes its values holes.
         """
@@ -186,7 +187,7 @@ def unfit(name: str, values: Floats) -> Bools:
     return values < 0 if name in NEEDS else np.zeros(values.shape, bool)
 
 
-def guess(values: Floats) -> Name:
+def guess_family(values: Floats) -> Name:
     """Return the family that some features × samples look like."""
     seen = values[~np.isnan(values)]
     if not len(seen) or seen.min() < 0 or seen.min() == seen.max():
@@ -209,7 +210,9 @@ def _log_gain(values: Floats) -> float:
 
     Only the higher half of the features counts, since low ones crowd against zero on any scale.
     """
-    values = np.where(values > np.nanquantile(values, TAME_SHARE, method="lower"), np.nan, values)
+    values = np.where(
+        values > np.nanquantile(values, OUTLIER_QUANTILE, method="lower"), np.nan, values
+    )
     values = values[np.sum(values > 0, axis=1) > 1]
     if not len(values):
         return 0.0
@@ -217,7 +220,5 @@ def _log_gain(values: Floats) -> float:
     values = values[means >= np.median(means)]
     values = np.where(values > 0, values, np.nan)
     logs = np.log(values)
-    raw, logged = (
-        np.nanmean((own - np.nanmean(own, axis=1)[:, None]) ** 2) for own in (values, logs)
-    )
+    raw, logged = (np.nanmean((x - np.nanmean(x, axis=1)[:, None]) ** 2) for x in (values, logs))
     return float(np.log(raw / logged) / 2 - np.nanmean(logs)) if raw > 0 and logged > 0 else 0.0

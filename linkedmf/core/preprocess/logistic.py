@@ -1,23 +1,24 @@
 """Binary values as Gaussian pseudo-data on the logit scale."""
 
 import numpy as np
+from scipy.special import expit, logit
 
 from linkedmf.linalg.arrays import Floats
 
-# Each feature's curvature is at least that of this probability, so that a step stays short.
+# A feature's curvature p(1 − p) is at least its value at this p, which keeps Newton steps short.
 RAREST = 0.02
-MOST_LOGIT = 30.0
+MOST_LOGIT = 30.0  # logits are clipped here, so that no probability rounds to 0 or 1
 
 
 def probabilities(logits: Floats) -> Floats:
-    """Return the logistic function."""
-    return np.asarray(1 / (1 + np.exp(-np.clip(logits, -MOST_LOGIT, MOST_LOGIT))))
+    """Return the probabilities that have these logits."""
+    return np.asarray(expit(np.clip(logits, -MOST_LOGIT, MOST_LOGIT)))
 
 
 def first_logits(values: Floats) -> Floats:
     """Return the logit of each feature's frequency, as a column."""
     share = (np.nansum(values, axis=1) + 0.5) / (np.sum(~np.isnan(values), axis=1) + 1)
-    return np.asarray(np.log(share / (1 - share))[:, None])
+    return np.asarray(logit(share)[:, None])
 
 
 def curvatures(values: Floats, logits: Floats) -> Floats:

@@ -15,16 +15,18 @@ from linkedmf.core.grid.placement import is_large
 from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.memory import check_dense
 from linkedmf.core.preprocess.depth import DepthTrend
-from linkedmf.core.preprocess.families import NAMES, NEEDS, Family, guess, unfit
-from linkedmf.core.preprocess.outliers import tame_limits
+from linkedmf.core.preprocess.families import NAMES, NEEDS, Family, Name, guess_family, unfit
+from linkedmf.core.preprocess.outliers import outlier_limits
 from linkedmf.core.preprocess.samples import Samples
 from linkedmf.linalg.arrays import Floats, Ints, to_host
 from linkedmf.linalg.blocks.streamed import chunk_operator
 from linkedmf.linalg.storage.chunked import Chunked
 from linkedmf.linalg.storage.values import Chunk, SparseValues, stored
 
+# A first guess at a family reads about 50,000 cells: 200 features or more, 5,000 samples or fewer.
 GUESSED_CELLS, GUESSED_FEATURES, GUESSED_SAMPLES = 50_000, 200, 5000
-# A large row set's scale is learned from this share of its samples, within a range of cells.
+# A large row set's scale is learned from a sixteenth of its samples, but from 4 to 34 million
+# cells and from at least 50 samples.
 SAMPLED_SHARE, SAMPLED_CELLS, FEWEST_SAMPLED = 1 / 16, (2**22, 2**25), 50
 SCALES = {
     "counts": "log2(1 + count / size factor)",
@@ -44,7 +46,7 @@ class Preparation:
     kept
         For each row set, the positions of the features that are modelled, or None for all.
     sizes
-        Row sets × samples: the size factors of the grid's own samples.
+        Row sets × samples: the size factors of the samples that were given.
     """
 
     rows: Axis
@@ -56,30 +58,24 @@ class Preparation:
     def plain(cls, data: LinkedMatrices) -> "Preparation":
         """Return the preparation that changes nothing."""
         count = len(data.row_sets)
-        return cls(
-            data.axes[ROWS],
-            [Family("gaussian")] * count,
-            [None] * count,
-            np.ones((count, data.shape[1])),
-        )
+        sizes = np.ones((count, data.shape[1]))
+        return cls(data.axes[ROWS], [Family("gaussian")] * count, [None] * count, sizes)
 
     @classmethod
     def of(cls, data: LinkedMatrices, family: Any = "auto", variable: Any = None) -> "Preparation":
         """Check the arguments `family` and `variable` of a fit, and learn what they need."""
         rows, found = data.axes[ROWS], cls.plain(data)
         families, kept = list(found.families), list(found.kept)
-        wanted = zip(
-            _by_row_set(family, rows, "auto"), _by_row_set(variable, rows, None), strict=True
-        )
-        for i, (given, most) in enumerate(wanted):
+        wanted = _by_row_set(family, rows, "auto"), _by_row_set(variable, rows, None)
+        for i, (given, most) in enumerate(zip(*wanted, strict=True)):
             check_choice("family", given, ("auto", *NAMES))
-            name = _guessed(data, i) if given == "auto" else given
+            name = _guessed_family(data, i) if given == "auto" else given
             if name != "gaussian":
-                at = sampled(data, i)
+                at = _training_samples(data, i)
                 values = _row_set(data, i, None, at)
-                _check(name, values, data.axes, i, at)
+                _check_values(name, values, data.axes, i, at)
                 families[i] = Family.of(name, values)
-                found.sizes[i] = _sizes(families[i], data, i)
+                found.sizes[i] = _size_factors(families[i], data, i)
             if most is not None:
                 check_count("variable", most, 1)
                 if most < rows.sizes[i]:
@@ -89,45 +85,39 @@ class Preparation:
                 logs = families[i].inward(values if kept[i] is None else values[kept[i]], sizes)
                 families[i] = replace(families[i], trend=DepthTrend.of(logs, sizes))
             if name == "gaussian" and given == "auto":
-                families[i] = Family(name, limits=_limits(data, i, kept[i]))
+                families[i] = Family(name, limits=_outlier_limits(data, i, kept[i]))
         return replace(found, families=families, kept=kept)
 
     @property
     def notes(self) -> list[str]:
         """What was done, in words."""
         notes = []
-        for name, family, kept, size in zip(
-            self.rows.names, self.families, self.kept, self.rows.sizes, strict=True
-        ):
-            if family.name in SCALES:
+        for i, (family, kept) in enumerate(zip(self.families, self.kept, strict=True)):
+            subject, size = f"Row set {quote(self.rows.names[i])}", self.rows.sizes[i]
+            if scale := SCALES.get(family.name):
                 notes.append(
-                    f"Row set {quote(name)} has the family {family.name!r}: its values are "
-                    f"modelled as {SCALES[family.name]}."
+                    f"{subject} has the family {family.name!r}: its values are modelled as {scale}."
                 )
-            if empty := np.count_nonzero(self.sizes[self.rows.position(name)] == 0):
-                notes.append(
-                    f"Row set {quote(name)} has no counts at all in "
-                    f"{counted(int(empty), 'sample')}, taken as absent."
-                )
+            if empty := int(np.count_nonzero(self.sizes[i] == 0)):
+                samples = counted(empty, "sample")
+                notes.append(f"{subject} has no counts at all in {samples}, taken as absent.")
             if kept is not None:
                 notes.append(
-                    f"Row set {quote(name)} keeps its {len(kept):,} most variable features, of "
-                    f"{size:,}."
+                    f"{subject} keeps its {len(kept):,} most variable features, of {size:,}."
                 )
         return notes + self.cautions
 
     @property
     def cautions(self) -> list[str]:
-        """The notes that are worth a warning."""
+        """The notes that are worth a warning: those about outliers."""
         cautions = []
-        for name, labels, family, kept in zip(
-            self.rows.names, self.rows.labels, self.families, self.kept, strict=True
-        ):
+        for i, (family, kept) in enumerate(zip(self.families, self.kept, strict=True)):
             if family.limits is not None:
-                wild = (labels if kept is None else labels[kept])[np.isfinite(family.limits[0])]
+                labels = self.rows.labels[i] if kept is None else self.rows.labels[i][kept]
+                flagged = listing(labels[np.isfinite(family.limits[0])])
                 cautions.append(
-                    f"In row set {quote(name)}, {listing(wild)} have a value far outside their "
-                    "others, which is left out as an error. Pass family='gaussian' to keep it."
+                    f"In row set {quote(self.rows.names[i])}, {flagged} have a gross outlier, "
+                    "which is left out as an error. Pass family='gaussian' to keep it."
                 )
         return cautions
 
@@ -138,14 +128,14 @@ class Preparation:
         return data.take(self.kept, [None] * len(data.col_sets))
 
     def inward(self, data: LinkedMatrices) -> LinkedMatrices:
-        """Return the kept features of the grid's own samples, on the model's scale."""
+        """Return the kept features of the grid that was given, on the model's scale."""
         if all(family.plain for family in self.families):
             return data
 
         def block(i: int, j: int) -> Block:
             if (given := data.blocks[i][j]) is None or self.families[i].plain:
                 return given
-            logs = _logs(self.families[i], data, i, j, self.sizes[i])
+            logs = _transformed(self.families[i], data, i, j, self.sizes[i])
             if logs.dask:
                 return logs
             if not self.families[i].logged:
@@ -166,24 +156,19 @@ class Preparation:
         """Return new samples on a fit's `axes` and the input's scale, and their size factors."""
         given = Samples.aligned(new, col_set, (self.rows, axes[COLS]))
         sizes, kept = [], []
-        for i, (family, span, own) in enumerate(
-            zip(self.families, self.rows.spans, self.kept, strict=True)
-        ):
-            _check(family.name, given.values[span], given.axes, i)
+        for i, (family, span) in enumerate(zip(self.families, self.rows.spans, strict=True)):
+            _check_values(family.name, given.values[span], given.axes, i)
             sizes.append(family.sizes(given.values[span]))
-            kept.append(np.arange(span.start, span.stop) if own is None else span.start + own)
-        at = np.concatenate(kept)
-        return Samples(
-            (axes[ROWS], given.axes[COLS]), given.values[at], given.cohorts, given.listed[at]
-        ), np.array(sizes)
+            rows = np.arange(span.start, span.stop)
+            kept.append(rows if self.kept[i] is None else rows[self.kept[i]])
+        at, new_axes = np.concatenate(kept), (axes[ROWS], given.axes[COLS])
+        return Samples(new_axes, given.values[at], given.cohorts, given.listed[at]), np.array(sizes)
 
     def scaled(self, samples: Samples, sizes: Floats) -> Samples:
         """Return the result of `samples` on the model's scale."""
         parts = zip(self.families, samples.axes[ROWS].spans, sizes, strict=True)
-        return replace(
-            samples,
-            values=np.vstack([f.inward(samples.values[span], own) for f, span, own in parts]),
-        )
+        values = [family.inward(samples.values[span], factors) for family, span, factors in parts]
+        return replace(samples, values=np.vstack(values))
 
 
 def _by_row_set(given: Any, rows: Axis, default: Any) -> list[Any]:
@@ -194,7 +179,7 @@ def _by_row_set(given: Any, rows: Axis, default: Any) -> list[Any]:
     return [given.get(name, default) for name in rows.names]
 
 
-def sampled(data: LinkedMatrices, i: int) -> Ints:
+def _training_samples(data: LinkedMatrices, i: int) -> Ints:
     """Return the samples that a row set's scale is learned from: all, unless it is large.
 
     They are chosen by a hash of their labels, so that their order does not matter.
@@ -202,9 +187,8 @@ def sampled(data: LinkedMatrices, i: int) -> Ints:
     height, width = data.axes[ROWS].sizes[i], data.shape[COLS]
     if height * width <= 2 * SAMPLED_CELLS[0]:
         return np.arange(width)
-    count = max(
-        int(np.clip(height * width * SAMPLED_SHARE, *SAMPLED_CELLS)) // height, FEWEST_SAMPLED
-    )
+    cells = int(np.clip(height * width * SAMPLED_SHARE, *SAMPLED_CELLS))
+    count = max(cells // height, FEWEST_SAMPLED)
     labels = data.axes[COLS].index.get_level_values("sample").astype(str)
     hashes = pd.util.hash_array(labels.to_numpy(object))
     present = np.hstack([data.counts(i, j)[COLS] > 0 for j in range(len(data.col_sets))])
@@ -213,40 +197,37 @@ def sampled(data: LinkedMatrices, i: int) -> Ints:
 
 def _row_set(data: LinkedMatrices, i: int, rows: Ints | None, samples: Ints) -> Floats:
     """Return part of a row set, with all its cells."""
-    inside = (
-        samples[(s.start <= samples) & (samples < s.stop)] - s.start for s in data.axes[COLS].spans
-    )
+    spans = data.axes[COLS].spans
+    inside = (samples[(s.start <= samples) & (samples < s.stop)] - s.start for s in spans)
     parts = (data.chunked(i, j).take(rows, at).dense() for j, at in enumerate(inside) if len(at))
     return np.hstack(list(parts), dtype=float)
 
 
-def _guessed(data: LinkedMatrices, i: int) -> Any:
-    """Guess from some of the features, where that is enough to tell."""
+def _guessed_family(data: LinkedMatrices, i: int) -> Name:
+    """Guess a row set's family. A small part is enough to recognise most Gaussian data."""
     height, width = data.axes[ROWS].sizes[i], data.shape[COLS]
     step = max(min(height * width // GUESSED_CELLS, height // GUESSED_FEATURES), 1)
-    some = _row_set(
-        data, i, np.arange(0, height, step), np.arange(0, width, 1 + width // GUESSED_SAMPLES)
-    )
-    if (some < 0).any():
+    samples = np.arange(0, width, 1 + width // GUESSED_SAMPLES)
+    some = _row_set(data, i, np.arange(0, height, step), samples)
+    if (some < 0).any() or ((some % 1 > 0).any() and guess_family(some) == "gaussian"):
         return "gaussian"
-    if (some % 1 > 0).any() and guess(some) == "gaussian":
-        return "gaussian"
-    at = sampled(data, i)
+    at = _training_samples(data, i)
     step = 1 + height * len(at) // (2 * SAMPLED_CELLS[0] + 1)
-    return guess(_row_set(data, i, np.arange(0, height, step), at))
+    return guess_family(_row_set(data, i, np.arange(0, height, step), at))
 
 
-def _limits(data: LinkedMatrices, i: int, kept: Ints | None) -> Floats | None:
-    """Look for wild values, in a row set that is dense and in memory."""
-    blocks = [own for own in data.blocks[i] if isinstance(own, np.ndarray)]
-    if len(blocks) < sum(own is not None for own in data.blocks[i]):
+def _outlier_limits(data: LinkedMatrices, i: int, kept: Ints | None) -> Floats | None:
+    """Look for gross outliers, if the row set is dense and in memory."""
+    blocks = [block for block in data.blocks[i] if isinstance(block, np.ndarray)]
+    if len(blocks) < sum(block is not None for block in data.blocks[i]):
         return None
-    return tame_limits(blocks if kept is None else [own[kept] for own in blocks])
+    return outlier_limits(blocks if kept is None else [block[kept] for block in blocks])
 
 
-def _check(
+def _check_values(
     name: str, values: Floats, axes: tuple[Axis, Axis], i: int, samples: Ints | None = None
 ) -> None:
+    """Raise if some `samples` of row set `i` have a value that its family cannot hold."""
     if name in NEEDS and (bad := unfit(name, values)).any():
         row, column = np.argwhere(bad)[0]
         sample = axes[COLS].index[column if samples is None else samples[column]][1]
@@ -257,19 +238,14 @@ def _check(
         )
 
 
-def _sizes(family: Family, data: LinkedMatrices, i: int) -> Floats:
+def _size_factors(family: Family, data: LinkedMatrices, i: int) -> Floats:
     """Check every value of a row set, and return its samples' size factors."""
     found = []
     for j, span in enumerate(data.axes[COLS].spans):
         for (_, at), sizes in data.chunked(i, j).each(partial(_chunk_sizes, family), COLS):
-            if sizes is None:
-                _check(
-                    family.name,
-                    _row_set(data, i, None, span.start + at),
-                    data.axes,
-                    i,
-                    span.start + at,
-                )
+            if sizes is None:  # the chunk has a bad value, so read it again to name that
+                samples = span.start + at
+                _check_values(family.name, _row_set(data, i, None, samples), data.axes, i, samples)
             found.append(sizes)
     return np.concatenate(found)
 
@@ -278,18 +254,25 @@ def _chunk_sizes(family: Family, chunk: Chunk) -> Floats | None:
     return None if unfit(family.name, to_host(stored(chunk))).any() else family.sizes(chunk)
 
 
-def _logs(family: Family, data: LinkedMatrices, i: int, j: int, sizes: Floats) -> Chunked:
-    own = sizes[data.axes[COLS].spans[j]]
+def _transformed(family: Family, data: LinkedMatrices, i: int, j: int, sizes: Floats) -> Chunked:
+    """Return a block on the model's scale. Each chunk is transformed when it is read."""
+    factors = sizes[data.axes[COLS].spans[j]]
     return data.chunked(i, j).map(
-        lambda rows, columns: partial(family.part(rows).inward, sizes=own[columns])
+        lambda rows, columns: partial(family.part(rows).inward, sizes=factors[columns])
     )
 
 
 def _most_variable(family: Family, data: LinkedMatrices, i: int, sizes: Floats, most: int) -> Ints:
-    """Rank by the sum of squares about the mean, which favours no feature with few values."""
+    """Return the `most` features with the largest sums of squares about their means.
+
+    Unlike the variance, that does not favour features with few values. The chunks' sums are
+    combined by the pairwise update of Chan, Golub and LeVeque.
+    """
     counts, means, squares = np.zeros((3, data.axes[ROWS].sizes[i]))
     for j in (j for j, block in enumerate(data.blocks[i]) if block is not None):
-        for (rows, _), (count, mean, square) in _logs(family, data, i, j, sizes).each(_moments):
+        for (rows, _), (count, mean, square) in _transformed(family, data, i, j, sizes).each(
+            _moments
+        ):
             counts[rows] += count
             gap, share = mean - means[rows], count / np.maximum(counts[rows], 1)
             squares[rows] += square + gap**2 * count * (1 - share)

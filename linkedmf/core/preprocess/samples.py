@@ -19,7 +19,7 @@ from linkedmf.core.inputs.tables import Table
 from linkedmf.core.memory import check_memory
 from linkedmf.linalg.arrays import Bools, Floats, Ints
 
-COPIES = 5  # of the values, on their way to scores
+COPIES = 5  # computing the scores of new samples holds this many copies of their values
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,9 @@ class Samples:
 
     @classmethod
     def of(cls, data: LinkedMatrices) -> "Samples":
-        """Return a grid's own samples."""
-        return cls(
-            data.axes,
-            data.to_numpy(),
-            list(range(len(data.col_sets))),
-            np.broadcast_to(True, data.shape),
-        )
+        """Return the samples of a grid that was fitted."""
+        cohorts = list(range(len(data.col_sets)))
+        return cls(data.axes, data.to_numpy(), cohorts, np.broadcast_to(True, data.shape))
 
     @classmethod
     def aligned(cls, new: Any, col_set: Hashable | None, axes: tuple[Axis, Axis]) -> "Samples":
@@ -64,13 +60,9 @@ class Samples:
         cols = Axis(COLS, tuple(names) if col_set is None else (col_set,), tuple(labels))
 
         shape = sum(rows.sizes), sum(cols.sizes)
-        check_memory(
-            COPIES * 8 * shape[0] * shape[1],
-            f"Taking {shape[1]:,} new samples",
-            "Pass fewer at a time.",
-        )
-        values = np.full(shape, np.nan)
-        listed = np.zeros(values.shape, bool)
+        work = f"Taking {shape[1]:,} new samples"
+        check_memory(COPIES * 8 * shape[0] * shape[1], work, "Pass fewer at a time.")
+        values, listed = np.full(shape, np.nan), np.zeros(shape, bool)
         for (row_set, name), table in tables.items():
             j, features = names.index(name), _features(table, row_set, rows)
             columns = cols.spans[j].start + labels[j].get_indexer(table.labels[COLS])
@@ -128,8 +120,7 @@ def _features(table: Table, row_set: Hashable, rows: Axis) -> Ints:
         if table.values.shape[0] != len(known):
             raise InputError(
                 f"Arrays align by position, but {table.name} has {table.values.shape[0]:,} "
-                "features "
-                f"and the fit has {len(known):,}."
+                f"features and the fit has {len(known):,}."
             )
         return np.arange(start, start + len(known))
     found = known.get_indexer(respelled(table.labels[ROWS], known, table.name))

@@ -15,7 +15,7 @@ MOST_ROWS = SHEET_ROWS - 1  # under the header
 
 
 def write_workbook(path: Path, tables: Mapping[str, pd.DataFrame]) -> None:
-    """Write each table without its index. One past Excel's limit goes on in another sheet."""
+    """Write each table without its index. A table too long for one sheet takes several."""
     book = openpyxl.Workbook(write_only=True)
     for name, table in tables.items():
         for start in range(0, max(len(table), 1), MOST_ROWS):

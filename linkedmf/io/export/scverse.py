@@ -13,18 +13,14 @@ from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.inputs.adapters import is_anndata, is_mudata
 from linkedmf.core.inputs.alignment import EXAMPLES
 from linkedmf.core.inputs.spelling import respelled
+from linkedmf.core.inputs.tables import NOUNS
 from linkedmf.core.memory import check_dense
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.imputation.result import Imputation
 from linkedmf.linalg.arrays import Floats, Ints
 
 
-def annotate(
-    container: Any,
-    result: Decomposition | Imputation,
-    *,
-    key: str = "linkedmf",
-) -> None:
+def annotate(container: Any, result: Decomposition | Imputation, *, key: str = "linkedmf") -> None:
     """Write a result into an AnnData or a MuData, in place, matching by label.
 
     A fit writes `obsm["X_linkedmf"]`, `varm["linkedmf_loadings"]`, `layers["linkedmf_fitted"]` and
@@ -35,13 +31,27 @@ def annotate(
     distances between them suit `scanpy.pp.neighbors(use_rep="X_linkedmf")`. With several column
     sets, `obsm["X_linkedmf_shared"]` has only the modules that they all share, which mixes batches.
     A feature that the fit left out has zero loadings, and NaN in the layers. Layers are dense, so
-    a large sparse or backed modality gets none of fitted values, nor of imputed ones if it has no
-    hole.
+    a sparse or backed modality of over 17 million cells gets them only if it has holes to fill.
+
+    Parameters
+    ----------
+    container : AnnData or MuData
+        The data that the result came from, or a subset of its samples.
+    result : Decomposition or Imputation
+        A fit by any method, or the result of `impute`.
+    key : str, default "linkedmf"
+        What stands for "linkedmf" in the names above.
+
+    Examples
+    --------
+    >>> import anndata, linkedmf as lmf
+    >>> adata = anndata.AnnData(lmf.read("data/rna.tsv").T)
+    >>> lmf.annotate(adata, lmf.ev_bidifac(adata))
+    >>> list(adata.obsm), adata.layers["linkedmf_fitted"].shape
+    (['X_linkedmf'], (70, 200))
     """
     if not (is_anndata(container) or is_mudata(container)):
-        raise InputError(
-            f"annotate takes an AnnData or a MuData first; got {type(container).__name__}."
-        )
+        raise InputError(f"Expected an AnnData or a MuData first; got {type(container).__name__}.")
     if not isinstance(result, Decomposition | Imputation):
         raise InputError(f"Expected a fit or an imputation; got {type(result).__name__}.")
     layers: dict[str, LinkedMatrices] = (
@@ -51,8 +61,10 @@ def annotate(
     )
     rows, cols = next(iter(layers.values())).axes
     parts = dict(container.mod) if is_mudata(container) else {None: container}
-    features = {name: _features(rows, name, own.var_names) for name, own in parts.items()}
-    samples = _samples(cols, container.obs_names)
+    features = {
+        name: _feature_positions(rows, name, adata.var_names) for name, adata in parts.items()
+    }
+    samples = _sample_positions(cols, container.obs_names)
     if (samples < 0).any() or all((found < 0).all() for found in features.values()):
         lacking = container.obs_names[samples < 0] if (samples < 0).any() else container.var_names
         raise InputError(
@@ -61,15 +73,18 @@ def annotate(
         )
 
     for layer, grid in layers.items():
-        for name, own in parts.items():
-            if (at := features[name]).max() >= 0 and _wants_layer(own, at, result):
-                check_dense(own.shape[::-1], 3 * grid.dtype.itemsize)
-                own.layers[f"{key}_{layer}"] = _layer(grid, at, _samples(cols, own.obs_names))
+        for name, adata in parts.items():
+            if (at := features[name]).max() >= 0 and _wants_layer(adata, at, result):
+                check_dense(adata.shape[::-1], 3 * grid.dtype.itemsize)
+                adata.layers[f"{key}_{layer}"] = _layer(
+                    grid, at, _sample_positions(cols, adata.obs_names)
+                )
     if isinstance(result, Decomposition):
         _write_fit(container, parts, result, features, samples, key)
 
 
-def _wants_layer(adata: Any, features: Ints, result: Any) -> bool:
+def _wants_layer(adata: Any, features: Ints, result: Decomposition | Imputation) -> bool:
+    """Whether a modality is dense already, is small, or has holes that the result fills."""
     if isinstance(adata.X, np.ndarray) or adata.n_obs * adata.n_vars <= MOST_HELD:
         return True
     if isinstance(result, Decomposition):
@@ -87,14 +102,11 @@ def _layer(grid: LinkedMatrices, features: Ints, samples: Ints) -> Floats:
     """Return samples × features, with NaN for position −1."""
     values = np.full((len(samples), len(features)), np.nan, grid.dtype)
     for (i, rows), (j, cols) in product(*(enumerate(axis.spans) for axis in grid.axes)):
-        a, b = (
-            np.flatnonzero((s.start <= at) & (at < s.stop))
-            for s, at in ((rows, features), (cols, samples))
-        )
+        a = np.flatnonzero((rows.start <= features) & (features < rows.stop))
+        b = np.flatnonzero((cols.start <= samples) & (samples < cols.stop))
         if len(a) and len(b):
-            values[np.ix_(b, a)] = (
-                grid.chunked(i, j).take(features[a] - rows.start, samples[b] - cols.start).dense().T
-            )
+            part = grid.chunked(i, j).take(features[a] - rows.start, samples[b] - cols.start)
+            values[np.ix_(b, a)] = part.dense().T
     return values
 
 
@@ -114,29 +126,28 @@ def _write_fit(
         shared = (components["samples"] == len(scores)).to_numpy()
         container.obsm[f"X_{key}_shared"] = container.obsm[f"X_{key}"][:, shared]
     loadings = np.vstack([fit.loadings.to_numpy() / weights, np.zeros(len(weights))])
-    for name, own in parts.items():
-        own.varm[f"{key}_loadings"] = loadings[features[name]]
-    summary = fit.summary()
+    for name, adata in parts.items():
+        adata.varm[f"{key}_loadings"] = loadings[features[name]]
+    summary = fit.summary().copy()
+    for column in summary.columns[:3]:  # h5ad cannot store names of mixed types
+        summary[column] = summary[column].map(lambda name: "" if name is None else str(name))
+    settings = {name: str(value) for name, value in fit.settings.items()}
     container.uns[key] = {
-        "params": {"method": fit.method}
-        | {name: str(value) for name, value in fit.settings.items()},
+        "params": {"method": fit.method, **settings},
         "families": {str(name).replace("/", "_"): family for name, family in fit.families.items()},
         "components": components.reset_index(),
-        "summary": summary.assign(
-            **{
-                name: summary[name].map(lambda own: "" if own is None else str(own))
-                for name in summary.columns[:3]
-            }
-        ),
+        "summary": summary,
     }
 
 
-def _samples(cols: Axis, names: pd.Index) -> Ints:
+def _sample_positions(cols: Axis, names: pd.Index) -> Ints:
+    """Return the position in the grid of each sample, or −1."""
     labels = _labels(cols)
     return np.asarray(labels.get_indexer(respelled(names, labels, "obs_names")))
 
 
-def _features(rows: Axis, modality: Any, names: pd.Index) -> Ints:
+def _feature_positions(rows: Axis, modality: Any, names: pd.Index) -> Ints:
+    """Return the position in the grid of each of a modality's features, or −1."""
     if modality is None or (modality not in rows.names and len(rows.names) == 1):
         return np.asarray(_labels(rows).get_indexer(names))
     if modality not in rows.names:
@@ -148,7 +159,7 @@ def _features(rows: Axis, modality: Any, names: pd.Index) -> Ints:
 def _labels(axis: Axis) -> pd.Index:
     labels = axis.index.get_level_values(1)
     if not labels.is_unique:
-        noun = {ROWS: "feature", COLS: "sample"}[axis.side]
+        noun = NOUNS[axis.side]
         raise InputError(
             f"The {noun}s {listing(labels[labels.duplicated()])} are in several sets, so cannot "
             "be matched by label."

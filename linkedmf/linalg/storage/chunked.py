@@ -1,4 +1,4 @@
-"""A matrix that is read, or computed, one region at a time: here, or by Dask."""
+"""A matrix that is read, or computed, one region at a time, in this process or by Dask."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,17 +30,17 @@ Region: TypeAlias = tuple[Ints, Ints]
 
 # The cells of a region: few enough for a small worker, and enough to pay for a task.
 CELLS, SPARSE_CELLS = 2**21, 2**25
-SUMMED_AT_ONCE = 4
+SUMMED_AT_ONCE = 4  # Dask adds results in a tree, this many to a node
 
 
 @dataclass(frozen=True, eq=False)
 class Chunked:
-    """Features × samples.
+    """Features × samples, given as a function that makes any region of them.
 
     Attributes
     ----------
     plan
-        From the positions of some rows and columns to the task that gives their chunk.
+        Takes the positions of some rows and columns, and returns the task that gives their chunk.
     dask
         Whether tasks are Dask's, and run on the user's client if there is one.
     grain
@@ -61,9 +61,8 @@ class Chunked:
             return given
         if not is_dask_array(given):
             dtype = given.dtype if isinstance(given, SparseValues) else to_host(given[:1, :1]).dtype
-            return cls(
-                given.shape, dtype, partial(taken, given), False, isinstance(given, SparseValues)
-            )
+            sparse = isinstance(given, SparseValues)
+            return cls(given.shape, dtype, partial(taken, given), sparse=sparse)
         order, parts = slice(None, None, -1 if transpose else 1), given.to_delayed()
         parts = parts.T if transpose else parts
         starts = [np.cumsum([0, *n]) for n in given.chunks[order]]
@@ -77,10 +76,8 @@ class Chunked:
             ]
             return _delayed(_assembled)(cuts, row_places, column_places)
 
-        sparse = is_sparse(given._meta)
-        return cls(
-            given.shape[order], float_type(given.dtype), plan, True, sparse, given.chunksize[order]
-        )
+        dtype, sparse = float_type(given.dtype), is_sparse(given._meta)
+        return cls(given.shape[order], dtype, plan, True, sparse, given.chunksize[order])
 
     def call(self, work: Callable[..., Any], *arguments: Any) -> Task:
         """Return the task that applies `work` to the results of any tasks among its arguments."""
@@ -90,13 +87,12 @@ class Chunked:
         """Return some rows and columns, or all for None. Position −1 gives holes."""
         if rows is None and columns is None:
             return self
-        r, c = (  # with a last place, so that a hole in a later take stays one
+        r, c = (  # each ends in −1, so that position −1 of a later `take` still gives holes
             np.append(np.arange(n) if at is None else at, -1)
             for at, n in zip((rows, columns), self.shape, strict=True)
         )
-        return replace(
-            self, shape=(len(r) - 1, len(c) - 1), plan=lambda a, b: self.plan(r[a], c[b])
-        )
+        shape = len(r) - 1, len(c) - 1
+        return replace(self, shape=shape, plan=lambda a, b: self.plan(r[a], c[b]))
 
     def map(
         self, step: Callable[[Ints, Ints], Callable[[Chunk], Chunk]], **changes: Any
@@ -119,13 +115,14 @@ class Chunked:
             return iter(tasks)
         import dask
 
-        # A task carries its part of the factors, since data that was scattered dies with a worker.
+        # Dask warns that the graph is large, because each task carries its part of the factors.
+        # Scattering them would avoid that, but scattered data is lost when its worker dies.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return iter(tuple[Any, ...](dask.compute(*tasks, optimize_graph=False)))
 
     def total(self, tasks: Iterable[Task]) -> Any:
-        """Run tasks and add their results, where they are and in a fixed order."""
+        """Run tasks and add their results on the workers, in a fixed order."""
         if not self.dask:
             return reduce(add, tasks)
         level = list(tasks)
@@ -139,9 +136,8 @@ class Chunked:
     ) -> Iterator[tuple[Region, Any]]:
         """Yield each region with the result of `work` on its chunk, by default along `long`."""
         regions = self.regions(self.long if axis is None else axis)
-        return zip(
-            regions, self.results(self.call(work, self.plan(*at)) for at in regions), strict=True
-        )
+        tasks = (self.call(work, self.plan(*at)) for at in regions)
+        return zip(regions, self.results(tasks), strict=True)
 
     @property
     def long(self) -> int:
@@ -152,10 +148,10 @@ class Chunked:
     def counts(self) -> tuple[Ints, Ints]:
         """The number of observations in each row, and in each column."""
         by_row, by_column = (np.zeros(size, int) for size in self.shape)
-        for region, own in self.each(observed):
+        for region, (in_rows, in_columns) in self.each(observed):
             rows, columns = as_slices(region)
-            by_row[rows] += own[0]
-            by_column[columns] += own[1]
+            by_row[rows] += in_rows
+            by_column[columns] += in_columns
         return by_row, by_column
 
     def whole(self) -> Chunk:
@@ -186,7 +182,7 @@ def _located(at: Ints, starts: Ints) -> tuple[dict[int, Ints], Ints]:
     """Return the positions in each stored chunk, and the places of `at` once those are joined."""
     distinct = np.unique(at[at >= 0]) if (at >= 0).any() else np.zeros(1, int)
     runs = np.split(distinct, np.searchsorted(distinct, starts[1:-1]))
-    inside = {k: own - starts[k] for k, own in enumerate(runs) if len(own)}
+    inside = {k: run - starts[k] for k, run in enumerate(runs) if len(run)}
     return inside, np.where(at >= 0, np.searchsorted(distinct, at), -1)
 
 

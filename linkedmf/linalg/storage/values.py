@@ -118,9 +118,8 @@ def joined(chunks: Sequence[Sequence[Chunk]]) -> Chunk:
         return np.block([list(row) for row in chunks])
     from scipy import sparse
 
-    return SparseValues.of(
-        sparse.block_array([[c.matrix for c in row] for row in chunks], format="csc")
-    )
+    matrices = [[chunk.matrix for chunk in row] for row in chunks]
+    return SparseValues.of(sparse.block_array(matrices, format="csc"))
 
 
 def observed(chunk: Chunk) -> tuple[Ints, Ints]:
@@ -144,7 +143,7 @@ def observed(chunk: Chunk) -> tuple[Ints, Ints]:
 
 
 def column_sums(chunk: Chunk, weights: Floats) -> tuple[Floats, Floats]:
-    """Sum, over the observations in rows of non-zero weight, the values and the weights."""
+    """Return each column's sums of values and of weights, over its observed, weighted rows."""
     used = (weights != 0).astype(float)
     if isinstance(chunk, SparseValues) and chunk.offset is None:
         sums = used @ chunk.matrix
@@ -155,12 +154,13 @@ def column_sums(chunk: Chunk, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _as_run(at: Ints) -> slice | None:
+    """Return consecutive positions as a slice, and None for any others."""
     rising = len(at) and at[0] >= 0 and bool(np.all(np.diff(at) == 1))
     return slice(int(at[0]), int(at[-1]) + 1) if rising else None
 
 
 def _cost(chunk: Chunk, axis: int, at: Ints) -> float:
-    """Order the two cuts so that the first copies least."""
+    """Rank the cut along one axis, so that the cut that copies least is made first."""
     if isinstance(chunk, SparseValues):
         return -axis
     return 0 if _as_run(at) else len(at) / chunk.shape[axis]
@@ -178,12 +178,11 @@ def _sparse_part(chunk: SparseValues, axis: int, at: Ints | slice) -> SparseValu
         if axis
         else (chunk.offset[0][:, at], chunk.offset[1])
     )
-    if axis and isinstance(at, slice):  # several times faster than SciPy's own
+    if axis and isinstance(at, slice):  # several times faster than SciPy's slicing
         cells = slice(ends[at.start], ends[at.stop])
         ends = ends[at.start : at.stop + 1] - ends[at.start]
-        part = type(matrix)(
-            (matrix.data[cells], matrix.indices[cells], ends), (shape[0], len(ends) - 1)
-        )
+        arrays = matrix.data[cells], matrix.indices[cells], ends
+        part = type(matrix)(arrays, (shape[0], len(ends) - 1))
     else:
         part = padded[:, at] if axis else padded[at, :]
     return SparseValues(part, (seen[0], seen[1]), offset)
