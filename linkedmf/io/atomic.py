@@ -35,7 +35,10 @@ def replacing(path: str | os.PathLike[str], *, folder: bool = False) -> Iterator
 
 
 def _move(path: Path, target: Path, aside: Path) -> None:
-    """A folder cannot be replaced in one step, so the old one goes aside, and back on a failure."""
+    """Move a file or a folder onto `target`.
+
+    A folder cannot be replaced in one step, so the old one moves to `aside`, and back on a failure.
+    """
     try:
         if path.is_dir() and target.exists():
             target.rename(aside)

@@ -11,8 +11,12 @@ import h5py
 from linkedmf.io.atomic import replacing
 
 
-class _Deferring(io.FileIO):
-    """HDF5 can crash the process after a failed write, so it is not told of one."""
+class _DeferredErrors(io.FileIO):
+    """A file that keeps its first failure to write, such as a full disk, in `error`.
+
+    The HDF5 library can crash the process after a failed write. So every write reports success,
+    and `new_hdf5` raises the error once the library has closed the file.
+    """
 
     error: OSError | None = None
 
@@ -36,7 +40,7 @@ class _Deferring(io.FileIO):
 @contextmanager
 def new_hdf5(path: str | os.PathLike[str], **options: Any) -> Iterator[h5py.File]:
     """Yield an empty file, which takes the place of `path` once it is whole."""
-    with replacing(path) as staged, _Deferring(staged, "w+") as stored:
+    with replacing(path) as staged, _DeferredErrors(staged, "w+") as stored:
         try:
             with h5py.File(stored, "w", **options) as file:
                 yield file

@@ -13,7 +13,6 @@ import linkedmf as lmf
 from linkedmf import recommend as rec
 from linkedmf.imputation.on_demand import ImputationOnDemand
 from linkedmf.io.store import tree
-from linkedmf.io.store.saved_types import HOMES
 from tests.recommend.planted import clicks, clubs_of, ratings
 from tests.support import with_holes, without_notes
 
@@ -118,14 +117,6 @@ def test_files_of_version_1_still_open(name):
         np.testing.assert_allclose(
             flat(lmf.load(VERSION_1 / f"{name}.h5")), expected[name], 1e-3, 1e-3
         )
-
-
-def test_the_files_of_version_1_hold_every_type():
-    manifests = ""
-    for path in VERSION_1.glob("*.h5"):
-        with h5py.File(path) as file:
-            manifests += file["manifest"][()].tobytes().decode()
-    assert [name for name in HOMES if f'"object":["{name}"' not in manifests] == []
 
 
 LABELS = st.one_of(

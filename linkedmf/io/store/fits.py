@@ -20,7 +20,6 @@ from linkedmf.io.store.grids import read_axes, read_blocks, write_axes, write_bl
 from linkedmf.io.store.kinds import Kind, check_constants
 from linkedmf.io.store.tree import Tree
 from linkedmf.io.store.version1 import migrate_fit
-from linkedmf.linalg.factors import Factors
 from linkedmf.linalg.storage.chunked import Chunked
 
 
@@ -69,30 +68,9 @@ def write_fit(fit: Decomposition, *, data: bool = True) -> Tree:
 def read_fit(tree: Tree) -> Decomposition:
     """Undo `write_fit`."""
     check_constants(tree["constants"], constants(), "`fitted`, `transform` and imputed values")
-    axes, row_sets, ending, solver = (
-        read_axes(tree),
-        tree["row_sets"],
-        tree["convergence"],
-        tree.get("solver"),
-    )
-    modules = {
-        Support.of(m["row_sets"].tolist(), m["col_sets"].tolist()): m for m in tree["modules"]
-    }
-    fitted = dict(sorted(modules.items(), key=lambda item: item[1]["fitted_order"]))
-    model = Model(
-        modules={s: _read_factors(m, s, axes) for s, m in fitted.items()},
-        means=[np.ascontiguousarray(r["means"].T) for r in row_sets],
-        noise_sd=[np.ascontiguousarray(r["noise_sd"].T) for r in row_sets],
-        widths=axes[COLS].sizes,
-        score_means=[np.ascontiguousarray(r["unshrunk_means"].T) for r in row_sets],
-        penalties={s: _read_penalty(m["shrinkage"]) for s, m in fitted.items() if "shrinkage" in m},
-        curvatures={i: r["curvature"] for i, r in enumerate(row_sets) if "curvature" in r},
-        rotations={s: m["rotation"] for s, m in fitted.items() if "rotation" in m},
-        logit_steps=tree["logit_steps"],
-        logit_damping=tree["logit_damping"],
-    )
+    axes, ending, solver = read_axes(tree), tree["convergence"], tree.get("solver")
     solution = Solution(
-        model,
+        _read_model(tree, axes),
         Convergence(ending["converged"], ending["cycles"], ending["change"]),
         tuple(tree["notes"]),
         solver
@@ -104,16 +82,42 @@ def read_fit(tree: Tree) -> Decomposition:
         solution,
         method=tree["method"],
         settings=tree["settings"],
-        preparation=_read_preparation(row_sets, axes[ROWS]),
+        preparation=_read_preparation(tree["row_sets"], axes[ROWS]),
         pseudo_data=pseudo_data and read_blocks(axes, pseudo_data),
         summary=tree.get("summary"),
         informed=tree.get("informed"),
     )
-    fit.modules.sort(key=lambda module: list(modules).index(module.support))
-    for module, stored in zip(fit.modules, modules.values(), strict=True):
+    order = list(map(_support, tree["modules"]))
+    fit.modules.sort(key=lambda module: order.index(module.support))
+    for module, stored in zip(fit.modules, tree["modules"], strict=True):
         if "loadings" in stored:  # version 1 had only the factors
             module.restore(stored["loadings"], stored["scores"], stored["singular_values"])
     return fit
+
+
+def _read_model(tree: Tree, axes: tuple[Axis, Axis]) -> Model:
+    row_sets, factors, penalties, rotations = tree["row_sets"], {}, {}, {}
+    for module in sorted(tree["modules"], key=lambda module: module["fitted_order"]):
+        support = _support(module)
+        left = on_whole_axis(module["left_factor"], axes[ROWS], support.rows)
+        factors[support] = left, on_whole_axis(module["right_factor"], axes[COLS], support.cols)
+        if shrinkage := module.get("shrinkage"):
+            relief = shrinkage["relief"], shrinkage["full_count"], shrinkage["count_margin"]
+            penalties[support] = projection.Penalty(shrinkage["ridge"], *relief)
+        if "rotation" in module:
+            rotations[support] = module["rotation"]
+    return Model(
+        modules=factors,
+        means=[r["means"].T.copy() for r in row_sets],
+        noise_sd=[r["noise_sd"].T.copy() for r in row_sets],
+        widths=axes[COLS].sizes,
+        score_means=[r["unshrunk_means"].T.copy() for r in row_sets],
+        penalties=penalties,
+        curvatures={i: r["curvature"] for i, r in enumerate(row_sets) if "curvature" in r},
+        rotations=rotations,
+        logit_steps=tree["logit_steps"],
+        logit_damping=tree["logit_damping"],
+    )
 
 
 def _write_row_set(fit: Decomposition, i: int) -> Tree:
@@ -190,16 +194,8 @@ def _write_module(fit: Decomposition, module: Module) -> Tree:
     return stored
 
 
-def _read_factors(module: Tree, support: Support, axes: tuple[Axis, Axis]) -> Factors:
-    left, right = module["left_factor"], module["right_factor"]
-    return on_whole_axis(left, axes[ROWS], support.rows), on_whole_axis(
-        right, axes[COLS], support.cols
-    )
-
-
-def _read_penalty(stored: Tree) -> projection.Penalty:
-    relief = stored["relief"], stored["full_count"], stored["count_margin"]
-    return projection.Penalty(stored["ridge"], *relief)
+def _support(module: Tree) -> Support:
+    return Support.of(module["row_sets"].tolist(), module["col_sets"].tolist())
 
 
 def _left_out(axes: tuple[Axis, Axis], tree: Tree) -> LinkedMatrices:
@@ -220,10 +216,4 @@ def _refuse(*_: object) -> NoReturn:
     )
 
 
-FIT = Kind(
-    Decomposition,
-    write_fit,
-    read_fit,
-    migrate_fit,
-    write_without_data=partial(write_fit, data=False),
-)
+FIT = Kind(Decomposition, write_fit, read_fit, migrate_fit, 1, partial(write_fit, data=False))

@@ -74,8 +74,16 @@ def decode_labels(values: Any, attributes: Mapping[str, Any]) -> pd.Index:
         start = values[0] if len(values) else 0
         step = values[1] - start if len(values) > 1 else 1
         return pd.RangeIndex(start, start + step * len(values), step, name=name)
-    labels: pd.Index = pd.Index(values, dtype=dtype, name=name, tupleize_cols=False)
+    labels: pd.Index = typed_index(values, dtype, name)
     return labels
+
+
+def typed_index(values: Any, dtype: str, name: Any = None) -> Any:
+    """Return an index of the named dtype. Times whose zone has no name keep their UTC offsets."""
+    try:
+        return pd.Index(values, dtype=dtype, name=name, tupleize_cols=False)
+    except TypeError:
+        return pd.Index(values, name=name, tupleize_cols=False)
 
 
 def _tagged(value: Any) -> Any:

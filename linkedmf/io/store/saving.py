@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Saved: TypeAlias = (
     "LinkedMatrices | Decomposition | Imputation | LinkedImputer | Holdout | Recommender[Any]"
 )
-Path: TypeAlias = str | os.PathLike[str]
+FilePath: TypeAlias = str | os.PathLike[str]
 Result = TypeVar("Result")
 
 FORMAT, VERSION = "linkedmf", 2
@@ -31,7 +31,7 @@ FORMAT, VERSION = "linkedmf", 2
 MALFORMED = (OSError, RuntimeError, ValueError, TypeError, LookupError, ArithmeticError)
 
 
-def save(result: Saved, path: Path, *, data: bool = True) -> None:
+def save(result: Saved, path: FilePath, *, data: bool = True) -> None:
     """Save data, a fit, an imputation, an imputer, a hold-out or a recommender.
 
     The file is HDF5, and h5py or R can read it. It replaces `path` only once it is whole.
@@ -78,10 +78,10 @@ def save(result: Saved, path: Path, *, data: bool = True) -> None:
 
 
 @overload
-def load(path: Path, *, kind: None = None) -> Saved: ...
+def load(path: FilePath, *, kind: None = None) -> Saved: ...
 @overload
-def load(path: Path, *, kind: type[Result]) -> Result: ...
-def load(path: Path, *, kind: type[Result] | None = None) -> "Saved | Result":
+def load(path: FilePath, *, kind: type[Result]) -> Result: ...
+def load(path: FilePath, *, kind: type[Result] | None = None) -> "Saved | Result":
     """Load what `save` wrote, in this release or an earlier one.
 
     Parameters
@@ -122,7 +122,7 @@ def load(path: Path, *, kind: type[Result] | None = None) -> "Saved | Result":
     return result
 
 
-def check_version(path: Path, part: str, version: int, newest: int) -> None:
+def check_version(path: FilePath, part: str, version: int, newest: int) -> None:
     """Raise if part of a file has a version that this release cannot read."""
     if version > newest:
         raise InputError(
@@ -131,7 +131,7 @@ def check_version(path: Path, part: str, version: int, newest: int) -> None:
         )
 
 
-def _load(nodes: tree.Node, path: Path) -> Any:
+def _load(nodes: tree.Node, path: FilePath) -> Any:
     """Build a result. A file that passes its checksum is sound, so later errors are not caught."""
     with _reading(path):
         if (name := nodes["kind"]) not in REGISTRY:
@@ -146,14 +146,15 @@ def _load(nodes: tree.Node, path: Path) -> Any:
     return kind_named(name).read(tree.decode(nodes))
 
 
-def _load_version_1(nodes: tree.Node, path: Path) -> Any:
+def _load_version_1(nodes: tree.Node, path: FilePath) -> Any:
     try:
         arrays = [nodes["arrays"][str(at)][tree.VALUES] for at in range(len(nodes["arrays"]))]
-        old = decode_manifest(manifest := nodes["manifest"][tree.VALUES].tobytes(), arrays)
+        manifest = json.loads(nodes["manifest"][tree.VALUES].tobytes())
+        old = decode_manifest(manifest, arrays)
         if (name := name_for([old["class"]])) is None:
             from linkedmf.io.store.codec import decoded
 
-            return decoded(json.loads(manifest), arrays)
+            return decoded(manifest, arrays)
         root = kind_named(name).migrate(old)
         for _, group in _extras(root):
             group.setdefault("version", 1)
@@ -172,7 +173,7 @@ def _extras(root: tree.Tree) -> list[tuple[str, tree.Tree]]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: FilePath) -> Iterator[None]:
     """Report a failure to read the file's bytes as damage."""
     try:
         yield
@@ -187,7 +188,7 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _save_unregistered(result: Any, path: Path) -> bool:
+def _save_unregistered(result: Any, path: FilePath) -> bool:
     """Write version 1, for the kinds that have no writer of version 2."""
     from linkedmf.io.store.codec import Encoder
     from linkedmf.io.store.saved_types import is_saved

@@ -4,14 +4,13 @@ Such a file holds numbered arrays and a JSON manifest, which names each object's
 Those names, and the constants here, are what release 0.1 had. They must never follow the code.
 """
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linkedmf.io.store.labels import untagged
+from linkedmf.io.store.labels import typed_index, untagged
 from linkedmf.io.store.tree import Tree, sparse_matrix, table
 
 # The group that holds each side's sets, and the dataset of a set's labels.
@@ -26,7 +25,7 @@ CONSTANTS = {
 }
 
 
-def decode_manifest(manifest: str | bytes, arrays: Sequence[np.ndarray]) -> Any:
+def decode_manifest(manifest: Any, arrays: Sequence[np.ndarray]) -> Any:
     """Return a manifest's tree. An object is a dict of its fields, with its name under "class".
 
     Two classes serve as keys of dicts, so a module's support becomes the tuple (rows, cols), and a
@@ -44,7 +43,7 @@ def decode_manifest(manifest: str | bytes, arrays: Sequence[np.ndarray]) -> Any:
             return fields["value"] if name == "Kind" else {"class": name, **fields}
         return arrays[content] if tag == "array" else _built(tag, decoded(content))
 
-    return decoded(json.loads(manifest))
+    return decoded(manifest)
 
 
 def migrate_axes(axes: Sequence[Tree]) -> Tree:
@@ -101,18 +100,12 @@ def _built(tag: str, parts: Any) -> Any:
         case "range":
             return pd.RangeIndex(*parts[:3]).rename(parts[3])
         case "index":
-            return _index(*parts)
+            return typed_index(*parts)
         case "series":
-            return pd.Series(_index(*parts[:2]), parts[2], name=parts[3])
+            return pd.Series(typed_index(*parts[:2]), parts[2], name=parts[3])
         case "frame":
-            return table(parts[0], parts[1], [_index(*column) for column in parts[2]])
+            return table(parts[0], parts[1], [typed_index(*column) for column in parts[2]])
     return untagged(tag, parts)
-
-
-def _index(values: Any, dtype: str, name: Any = None) -> Any:
-    # Text and dates take the type that the installed pandas gives them.
-    exact = dtype in ("object", "boolean") or dtype[0].isupper() or isinstance(values, np.ndarray)
-    return pd.Index(values, dtype=dtype if exact else None, name=name, tupleize_cols=False)
 
 
 def _block(block: Any) -> Any:
