@@ -26,7 +26,7 @@ COMMANDS = {
 }
 HEAVY = {"anndata", "cupy", "h5py", "matplotlib", "numba", "pooch", "rich", "sklearn"}
 FUNCTIONS = {
-    f"{prefix}{name}": own
+    f"{prefix}{name}": member
     for prefix, space in {
         "": lmf,
         "tl.": lmf.tl,
@@ -34,7 +34,7 @@ FUNCTIONS = {
         "recommend.": lmf.recommend,
     }.items()
     for name in space.__all__
-    if inspect.isfunction(own := getattr(space, name))
+    if inspect.isfunction(member := getattr(space, name))
 }
 
 
@@ -84,7 +84,7 @@ def test_a_first_call_says_that_it_compiles_and_a_second_does_not(tmp_path):
         )
         for _ in range(2)
     ]
-    assert [own.stderr.count(b"Compiling") for own in runs] == [1, 0]
+    assert [run.stderr.count(b"Compiling") for run in runs] == [1, 0]
 
 
 @pytest.fixture

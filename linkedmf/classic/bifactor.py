@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from linkedmf.classic.entry import linked_side, run_method
-from linkedmf.classic.regressions import grams, joint_and_individual, places, solved
-from linkedmf.classic.spectra import leading, outside
+from linkedmf.classic.common import regressions
+from linkedmf.classic.common.problem import Problem, linked_side
+from linkedmf.classic.common.spectra import leading, project_out
 from linkedmf.core.errors import check_choice
-from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.memory import check_dense
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.result.model import Model
@@ -18,8 +17,9 @@ from linkedmf.core.result.projection import Penalty
 from linkedmf.core.result.solution import Convergence, Solution
 from linkedmf.linalg.arrays import Floats
 
-MOST_CYCLES, SETTLED = 2000, 1e-7  # the gain in log-likelihood, for each observation
+MOST_CYCLES, TOLERANCE = 2000, 1e-7  # the gain in log-likelihood, for each observation
 LEAST_NOISE = 0.005  # of a feature's variance, as in R's factanal
+BYTES_PER_CELL = 32  # four copies of the grid
 
 
 def bifactor(
@@ -27,14 +27,27 @@ def bifactor(
 ) -> Decomposition:
     """Fit uncorrelated factors and a noise level for each feature, by maximum likelihood.
 
-    Scores are posterior means. Holes may lie anywhere.
+    The blocks share their samples, and holes may lie anywhere. Scores are posterior means.
 
     Parameters
     ----------
-    data, family, variable, seed
-        As in `ev_bidifac`. The blocks share their samples.
-    prune
+    data : LinkedMatrices, DataFrame, ndarray, AnnData or MuData
+        The grid, as (features, samples).
+    prune : bool, default True
         Whether to drop the factors that BIC does not support.
+    family : str or dict, default "auto"
+        "gaussian", "counts", "intensity" or "binary", or a dict of those by row set. "auto"
+        guesses each from its values.
+    variable : int or dict, optional
+        Keep only this many of each row set's features, or of the row sets that a dict names: those
+        that vary most. By default all are kept.
+    seed : int, default 0
+        Only recorded: the fit draws no random numbers.
+
+    Returns
+    -------
+    Decomposition
+        Modules of rank 1: the general factor, and then one for each row set, unless pruned.
 
     References
     ----------
@@ -48,157 +61,102 @@ def bifactor(
     [(0, 1), (0,)]
     """
     check_choice("prune", prune, (True, False))
-
-    def solve(grid: LinkedMatrices) -> Solution:
-        linked_side(grid, "The bi-factor model", horizontal=False)
-        check_dense(grid.shape, 32)
-        blocks = [_Block.of(grid.block(i, 0)) for i in range(len(grid.row_sets))]
-        best = _fit(blocks, [1] * (1 + len(blocks)))
-        while prune and any(best.ranks):
-            fewer = (
-                [rank * (k != at) for k, rank in enumerate(best.ranks)]
-                for at in np.flatnonzero(best.ranks)
-            )
-            if (
-                other := min((_fit(blocks, own) for own in fewer), key=lambda own: own.bic)
-            ).bic >= best.bic:
-                break
-            best = other
-        loadings = [
-            own[:, 1:] / np.sqrt(noise)[:, None]
-            for own, noise in zip(best.loadings, best.noise, strict=True)
-        ]
-        modules = joint_and_individual(loadings, best.scores, best.ranks, tidy=False)
-        modules = {support: own for support, own in modules.items() if own[0].any()}
-        means = [
-            (b.means + b.sd * own[:, 0])[None] for b, own in zip(blocks, best.loadings, strict=True)
-        ]
-        noise_sd = [
-            (b.sd * np.sqrt(noise))[None] for b, noise in zip(blocks, best.noise, strict=True)
-        ]
-        model = Model(
-            modules,
-            means,
-            noise_sd,
-            [grid.shape[1]],
-            means,
-            dict.fromkeys(modules, Penalty(np.ones(1))),
-        )
-        return Solution(model, best.convergence)
-
-    settings = {"prune": prune, "center": True, "seed": seed}
-    return run_method(data, "Bi-factor", solve, settings, family, variable)
+    problem = Problem.of("Bi-factor", data, family, variable, True, seed)
+    linked_side(grid := problem.grid, "The bi-factor model", horizontal=False)
+    check_dense(grid.shape, BYTES_PER_CELL)
+    blocks = [_standardized(grid.block(i, 0)) for i in range(len(grid.row_sets))]
+    best = _em(blocks, [1] * (1 + len(blocks)))
+    while prune and any(best.ranks):
+        fewer = ([*best.ranks[:k], 0, *best.ranks[k + 1 :]] for k, r in enumerate(best.ranks) if r)
+        pruned = min((_em(blocks, ranks) for ranks in fewer), key=lambda fit: fit.bic)
+        if pruned.bic >= best.bic:
+            break
+        best = pruned
+    loadings, means, noise_sd = [], [], []
+    for block, (coefficients, sd) in zip(blocks, best.parameters, strict=True):
+        loadings.append(coefficients[:, 1:] / sd[:, None])
+        means.append((block.means + block.sd * coefficients[:, 0])[None])
+        noise_sd.append((block.sd * sd)[None])
+    modules = regressions.joint_and_individual(loadings, best.scores, best.ranks)
+    priors = dict.fromkeys(modules, Penalty(np.ones(1)))  # each factor is standard normal
+    model = Model(modules, means, noise_sd, [grid.shape[1]], means, priors)
+    return problem.result(Solution(model, best.convergence), prune=prune)
 
 
 @dataclass(frozen=True)
 class _Block:
-    """Standardised values, with zero in the holes. A feature that does not vary is all holes."""
+    """Standardised values, with zero in the holes. A constant feature counts as all holes."""
 
     values: Floats
-    seen: Floats
+    observed: Floats
     means: Floats
     sd: Floats
-
-    @classmethod
-    def of(cls, given: Floats) -> "_Block":
-        seen = ~np.isnan(given)
-        counts = np.maximum(seen.sum(axis=1), 1)
-        means = np.nansum(given, axis=1, dtype=float) / counts
-        values = np.nan_to_num(given - means[:, None])
-        sd = np.sqrt(np.vecdot(values, values) / counts)
-        varies = sd > 1e-12 * np.abs(means)
-        sd = np.where(varies, sd, sd.max() or 1.0)
-        return cls(
-            values * (varies / sd)[:, None], (seen & varies[:, None]).astype(float), means, sd
-        )
 
 
 @dataclass(frozen=True)
 class _Fit:
     ranks: Sequence[int]
-    loadings: list[Floats]  # with the means first
-    noise: list[Floats]
+    parameters: list[tuple[Floats, Floats]]  # each block's coefficients and noise sd
     scores: Floats
     bic: float
     convergence: Convergence
 
 
-def _fit(blocks: Sequence[_Block], ranks: Sequence[int]) -> _Fit:
-    """Run EM, with the factors' covariance as an expanded parameter, which speeds it."""
-    inside, samples, total = places(ranks), blocks[0].values.shape[1], sum(ranks)
-    general = leading(np.vstack([own.values for own in blocks]), ranks[0])
-    starts = [
-        general,
-        *(leading(outside(b.values, general), r) for b, r in zip(blocks, ranks[1:], strict=True)),
-    ]
-    scores = (
-        np.vstack(
-            [np.pad(own, ((0, r - len(own)), (0, 0))) for own, r in zip(starts, ranks, strict=True)]
-        )
-        * samples**0.5
-    )
-    doubts = np.tile(1e-3 * np.eye(total), (samples, 1, 1))
-    likelihood = -np.inf
-    cells = sum(b.seen.sum() for b in blocks)
-    for cycle in range(1, MOST_CYCLES + 1):  # noqa: B007
-        scores, doubts = _reduced(scores, doubts, ranks)
-        loadings, noise = map(
-            list,
-            zip(
-                *(
-                    _loadings(b, scores[at], doubts[:, at][:, :, at])
-                    for b, at in zip(blocks, inside, strict=True)
-                ),
-                strict=True,
-            ),
-        )
-        precisions = np.tile(np.eye(total), (samples, 1, 1))
-        pulls = np.zeros((samples, total))
-        energy = 0.0
-        for block, at, own, variances in zip(blocks, inside, loadings, noise, strict=True):
-            weighted = own / variances[:, None]
-            precisions[np.ix_(np.arange(samples), at, at)] += grams(
-                block.seen.T, (own[:, 1:] / np.sqrt(variances)[:, None]).T
-            )
-            pulls[:, at] += block.values.T @ weighted[:, 1:] - block.seen.T @ (
-                weighted[:, 1:] * own[:, :1]
-            )
-            energy += block.seen.sum(axis=1) @ (
-                np.log(variances) + (1 + own[:, 0] ** 2) / variances
-            )
-        doubts = np.asarray(np.linalg.inv(precisions))
-        scores = np.einsum("sab,sb->as", doubts, pulls)
-        before = likelihood
-        likelihood = (
-            -(energy + np.linalg.slogdet(precisions)[1].sum() - np.vdot(scores.T, pulls)) / 2
-        )
-        if (gain := (likelihood - before) / max(cells, 1)) < SETTLED:
-            break
-    parameters = sum(own[:, 1:].size for own in loadings)
-    return _Fit(
-        ranks,
-        loadings,
-        noise,
-        scores,
-        parameters * np.log(samples) - 2 * likelihood,
-        Convergence(gain < SETTLED, cycle, gain),
-    )
+def _standardized(values: Floats) -> _Block:
+    means = regressions.observed_means(values)
+    sd = np.sqrt(regressions.observed_means((centered := values - means[:, None]) ** 2))
+    varies = sd > 1e-12 * np.abs(means)
+    sd, observed = np.where(varies, sd, sd.max() or 1.0), ~np.isnan(values) & varies[:, None]
+    return _Block(np.where(observed, centered / sd[:, None], 0), observed.astype(float), means, sd)
 
 
-def _loadings(block: _Block, scores: Floats, doubts: Floats) -> tuple[Floats, Floats]:
-    """Return each feature's mean and loadings, and its noise variance."""
-    design, counts = np.vstack([np.ones(scores.shape[1]), scores]), block.seen.sum(axis=1)
-    systems, pulls = grams(block.seen, design) + 1e-9 * np.eye(len(design)), block.values @ design.T
-    systems[:, 1:, 1:] += np.tensordot(block.seen, doubts, 1)
-    found = solved(systems, pulls)
-    return found, np.maximum(1 - np.vecdot(found, pulls) / np.maximum(counts, 1), LEAST_NOISE)
+def _em(blocks: Sequence[_Block], ranks: Sequence[int]) -> _Fit:
+    """Run parameter-expanded EM from the leading singular vectors. Each rank is 0 or 1."""
+    samples, observations = blocks[0].values.shape[1], sum(b.observed.sum() for b in blocks)
+    components = regressions.block_components(ranks)
+    general = leading(np.vstack([block.values for block in blocks]), ranks[0])
+    scores = np.zeros((sum(ranks), samples))
+    scores[: len(general)] = general * samples**0.5
+    for block, rows in zip(blocks, components, strict=True):
+        specific = leading(project_out(block.values, general), len(rows) - ranks[0])
+        scores[rows[ranks[0] :][: len(specific)]] = specific * samples**0.5
+    covariances = np.tile(1e-3 * np.eye(len(scores)), (samples, 1, 1))  # of each sample's scores
+    likelihood, gain, cycles = -np.inf, np.inf, 0
+    while gain >= TOLERANCE and cycles < MOST_CYCLES:
+        scores, covariances = _normalized(scores, covariances, ranks)
+        posterior, parameters, loss = regressions.ScoreEquations(len(scores), samples, 1), [], 0.0
+        for block, rows in zip(blocks, components, strict=True):
+            coefficients, sd = _maximize(block, scores[rows], covariances[:, rows[:, None], rows])
+            parameters.append((coefficients, sd))
+            posterior.add(rows, block.observed, block.values, coefficients, sd[:, None])
+            counts = block.observed.sum(axis=1)
+            loss += counts @ (2 * np.log(sd) + (1 + coefficients[:, 0] ** 2) / sd**2)
+        covariances = np.asarray(np.linalg.inv(posterior.matrices))
+        scores = np.einsum("sab,sb->as", covariances, posterior.right_sides)
+        loss += np.linalg.slogdet(posterior.matrices)[1].sum()
+        before, likelihood = likelihood, (np.vdot(scores.T, posterior.right_sides) - loss) / 2
+        cycles, gain = cycles + 1, (likelihood - before) / max(observations, 1)
+    loadings = sum(coefficients[:, 1:].size for coefficients, _ in parameters)
+    bic = loadings * np.log(samples) - 2 * likelihood
+    return _Fit(ranks, parameters, scores, bic, Convergence(gain < TOLERANCE, cycles, gain))
 
 
-def _reduced(scores: Floats, doubts: Floats, ranks: Sequence[int]) -> tuple[Floats, Floats]:
-    """Give the factors mean 0 and variance 1, with each one's part in the general one taken out."""
+def _maximize(block: _Block, scores: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+    """Take the M step: return each feature's mean and loadings, and its noise sd."""
+    design, counts = np.vstack([np.ones(scores.shape[1]), scores]), block.observed.sum(axis=1)
+    grams = regressions.weighted_grams(block.observed, design) + 1e-9 * np.eye(len(design))
+    grams[:, 1:, 1:] += np.tensordot(block.observed, covariances, 1)
+    coefficients = regressions.solve_each(grams, products := block.values @ design.T)
+    explained = np.vecdot(coefficients, products) / np.maximum(counts, 1)
+    return coefficients, np.sqrt(np.maximum(1 - explained, LEAST_NOISE))
+
+
+def _normalized(scores: Floats, covariances: Floats, ranks: Sequence[int]) -> tuple[Floats, Floats]:
+    """Give the factors mean 0, variance 1 and no correlation with the general one."""
     scores = scores - scores.mean(axis=1, keepdims=True)
-    moments, turn = scores @ scores.T / scores.shape[1] + doubts.mean(axis=0), np.eye(len(scores))
+    moments = scores @ scores.T / scores.shape[1] + covariances.mean(axis=0)
+    transform = np.eye(len(scores))
     if ranks[0]:
-        turn[1:, 0] = -moments[1:, 0] / moments[0, 0]
-    turn /= np.sqrt(np.diagonal(turn @ moments @ turn.T))[:, None]
-    return turn @ scores, turn @ doubts @ turn.T
+        transform[1:, 0] = -moments[1:, 0] / moments[0, 0]
+    transform /= np.sqrt(np.diagonal(transform @ moments @ transform.T))[:, None]
+    return transform @ scores, transform @ covariances @ transform.T

@@ -1,6 +1,7 @@
 """Two ways to fill holes that give no decomposition: nearest neighbours, and StructureMC."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from linkedmf.evb.means import average_or_overall
 from linkedmf.imputation.holes import Kind, classify
 from linkedmf.linalg.arrays import Floats
 
-NEIGHBORS = 10
-THRESHOLD = 2.0  # the authors' constant
+NEIGHBORS = 10  # the default of Bioconductor's impute.knn
+THRESHOLD = 2.0  # the constant in Cai, Cai and Zhang's limit on the norm of a21 a11⁻¹
 
 
 def knn(data: LinkedMatrices, seed: int) -> Floats:
@@ -20,7 +21,7 @@ def knn(data: LinkedMatrices, seed: int) -> Floats:
     from sklearn.impute import KNNImputer
 
     imputer = KNNImputer(n_neighbors=NEIGHBORS, keep_empty_features=True)
-    return _on_standard_scale(data, data.to_numpy(), imputer.fit_transform)
+    return _fill_standardized(data, data.to_numpy(), imputer.fit_transform)
 
 
 def structure_mc(data: LinkedMatrices, seed: int) -> Floats:
@@ -31,25 +32,23 @@ def structure_mc(data: LinkedMatrices, seed: int) -> Floats:
     values, (rows, cols) = data.to_numpy(), data.axes
     kinds = classify(~np.isnan(values), data.axes)
     if (scattered := kinds == Kind.ENTRY).any():
-        values[scattered] = (
-            low_rank(data, joint=False, family="gaussian", seed=seed).fitted().to_numpy()[scattered]
-        )
+        by_block = low_rank(data, joint=False, family="gaussian", seed=seed)
+        values[scattered] = by_block.fitted().to_numpy()[scattered]
 
-    def complete(standard: Floats) -> Floats:
-        known = np.nan_to_num(standard)
+    def complete(matrix: Floats) -> Floats:
+        known = np.nan_to_num(matrix)
         for i, j in np.ndindex(len(rows.names), len(cols.names)):
             inside = (rows.within([i]), cols.within([j]))
-            lacking = np.isnan(standard[rows.spans[i], cols.spans[j]])
-            for side, given, out in ((ROWS, known, standard), (COLS, known.T, standard.T)):
-                absent = lacking.all(axis=side)
-                lines = np.flatnonzero(inside[1 - side])
-                new, old, own, other = lines[absent], lines[~absent], inside[side], ~inside[side]
-                out[np.ix_(own, new)] = corner(
-                    given[np.ix_(other, old)], given[np.ix_(other, new)], given[np.ix_(own, old)]
-                )
-        return np.where(scattered, np.nan, standard)
+            holes = np.isnan(matrix[rows.spans[i], cols.spans[j]])
+            # The block's missing columns are filled first, and then its rows, by transposing.
+            for side, given, out in ((ROWS, known, matrix), (COLS, known.T, matrix.T)):
+                columns, is_absent = np.flatnonzero(inside[1 - side]), holes.all(axis=side)
+                absent, present, block = columns[is_absent], columns[~is_absent], inside[side]
+                a11, a12 = given[np.ix_(~block, present)], given[np.ix_(~block, absent)]
+                out[np.ix_(block, absent)] = corner(a11, a12, given[np.ix_(block, present)])
+        return np.where(scattered, np.nan, matrix)
 
-    return _on_standard_scale(data, values, complete)
+    return _fill_standardized(data, values, complete)
 
 
 def corner(a11: Floats, a12: Floats, a21: Floats) -> Floats:
@@ -75,23 +74,16 @@ def corner(a11: Floats, a12: Floats, a21: Floats) -> Floats:
     return np.zeros((len(a21), a12.shape[1]))
 
 
-def _on_standard_scale(
+def _fill_standardized(
     data: LinkedMatrices, values: Floats, fill: Callable[[Floats], Floats]
 ) -> Floats:
     """Fill values after centring each feature in each column set, and scaling each block."""
     rows, cols = data.axes
-    sums, counts = (
-        np.add.reduceat(
-            own,
-            [s.start for s in cols.spans],
-            axis=1,
-            dtype=own.dtype if own.dtype != bool else int,
-        ).T
-        for own in (np.nan_to_num(values), ~np.isnan(values))
-    )
+    sums = np.array([np.nansum(values[:, span], axis=1) for span in cols.spans])
+    counts = np.array([np.sum(~np.isnan(values[:, span]), axis=1) for span in cols.spans])
     means = average_or_overall(sums, counts, True)
     means, scales = np.repeat(means.T, cols.sizes, axis=1), np.ones(values.shape)
-    for at in ((a, b) for a in rows.spans for b in cols.spans):
-        gaps = (values[at] - means[at])[~np.isnan(values[at])]
-        scales[at] = np.sqrt(gaps @ gaps / max(len(gaps), 1)) or 1.0
+    for block in product(rows.spans, cols.spans):
+        centered = (values[block] - means[block])[~np.isnan(values[block])]
+        scales[block] = np.sqrt(centered @ centered / max(len(centered), 1)) or 1.0
     return means + scales * fill((values - means) / scales)

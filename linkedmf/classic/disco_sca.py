@@ -1,22 +1,28 @@
-"""DISCO-SCA: simultaneous component analysis, rotated toward common and distinctive components."""
+"""DISCO-SCA: simultaneous component analysis, rotated toward common and distinctive components.
+
+A target is a (components, blocks) pattern that is true where a component should have loadings.
+`grams` is (blocks, components, components): the Gram matrix of each block's loadings.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
 
-from linkedmf.classic.entry import check_ranks
-from linkedmf.classic.one_way import Refit, Scores, one_way
-from linkedmf.classic.spectra import evb_rank, leading, noise_level, polar, right_axes, squares
+from linkedmf.classic.common import spectra
+from linkedmf.classic.common.one_way import Blocks, Refit, Scores, grouped, solve_one_way, ungrouped
+from linkedmf.classic.common.problem import Problem, check_ranks
 from linkedmf.core.errors import InputError
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.result.solution import Center
 from linkedmf.linalg.arrays import Bools, Floats
 
-MOST_TARGETS, MOST_BLOCKS = 300, 10
-MOST_SWEEPS, MOST_ASSIGNMENTS, SETTLED = 30, 8, 1e-5
+MOST_TARGETS = 300  # past this many, a local search replaces trying them all
+MOST_BLOCKS = 10  # every subset of the blocks is listed
+MOST_SWEEPS, MOST_ASSIGNMENTS = 30, 8
+TOLERANCE = 1e-5  # the relative gain of a sweep
 
 
 def disco_sca(
@@ -30,18 +36,35 @@ def disco_sca(
 ) -> Decomposition:
     """Rotate the SVD of the stacked blocks so that components vanish from some of them.
 
-    A target says which blocks each component is on. It is judged by its worst component: by its
-    share of a block that it should not be on, or the gap between its shares of those that it is on,
-    which is taken at the worst mixture of the components on the same blocks. Every target is tried
-    if there are at most 300. Otherwise rotation alternates with giving each component its best
-    blocks, from several starts. What is left outside the target counts as noise.
+    The blocks, at most ten, share their samples or their features. A target says which blocks each
+    component is on, and is judged by its worst component. A component deviates by its share of a
+    block that it should not be on, or by the gap between its shares of those that it is on.
+
+    Every target is tried if there are at most 300. Otherwise rotation alternates with giving each
+    component its best blocks, from several starts. What is left outside the target counts as noise.
 
     Parameters
     ----------
-    data, center, family, variable, seed
-        As in `ev_bidifac`. The blocks share their samples, or their features.
-    rank
+    data : LinkedMatrices, DataFrame, ndarray, AnnData or MuData
+        The grid, as (features, samples).
+    rank : int, optional
         The number of components. By default it is EVB's, for the blocks scaled to equal noise.
+    center : {True, False, "global"}, default True
+        True removes each feature's mean in each column set, "global" one mean for each feature,
+        and False none.
+    family : str or dict, default "auto"
+        "gaussian", "counts", "intensity" or "binary", or a dict of those by row set. "auto"
+        guesses each from its values.
+    variable : int or dict, optional
+        Keep only this many of each row set's features, or of the row sets that a dict names: those
+        that vary most. By default all are kept.
+    seed : int, default 0
+        Seeds the noise that stands in the holes while the target is chosen.
+
+    Returns
+    -------
+    Decomposition
+        A module for each subset of the blocks that has a component.
 
     References
     ----------
@@ -55,119 +78,111 @@ def disco_sca(
     >>> [module.rank for module in lmf.disco_sca(study.data).modules]
     [1, 1, 1]
     """
-
-    def method(blocks: Sequence[Floats], rng: np.random.Generator) -> tuple[Scores, Refit]:
-        if len(blocks) > MOST_BLOCKS:
-            raise InputError(f"DISCO-SCA takes at most {MOST_BLOCKS} blocks. Use lmf.ev_bidifac.")
-        axes = right_axes(np.vstack(blocks))[1]
-        axes = axes[: (check_ranks("rank", rank, [len(axes)]) or [_rank(blocks)])[0]]
-        if not len(axes):
-            return {}, lambda blocks, scores: scores
-        moments = _moments(blocks, axes)
-        target, turn = min(_candidates(moments), key=lambda own: _deviation(moments, *own))
-        return _grouped(target, turn @ axes), _refit
-
-    return one_way(
-        data, "DISCO-SCA", method, {"rank": rank, "center": center, "seed": seed}, family, variable
-    )
+    problem = Problem.of("DISCO-SCA", data, family, variable, center, seed)
+    solution = solve_one_way(problem, lambda blocks, _: _decompose(blocks, rank))
+    return problem.result(solution, rank=rank)
 
 
-def _rank(blocks: Sequence[Floats]) -> int:
-    stacked = np.vstack(
-        [own / (noise_level(squares(own), own.shape) ** 0.5 or 1) for own in blocks]
-    )
-    return evb_rank(squares(stacked), stacked.shape)
+def _decompose(blocks: Blocks, rank: int | None) -> tuple[Scores, Refit]:
+    if len(blocks) > MOST_BLOCKS:
+        raise InputError(f"DISCO-SCA takes at most {MOST_BLOCKS} blocks. Use lmf.ev_bidifac.")
+    axes = spectra.right_axes(np.vstack(blocks))[1]
+    (rank,) = check_ranks("rank", rank, [len(axes)]) or [_evb_rank(blocks)]
+    if not len(axes := axes[:rank]):
+        return {}, _refit
+    grams = _grams(blocks, axes)
+    target, rotation = min(_candidates(grams), key=lambda pair: _misfit(grams, *pair))
+    return grouped(target, rotation @ axes), _refit
 
 
-def _moments(blocks: Sequence[Floats], axes: Floats) -> Floats:
-    return np.array([(own := axes @ block.T) @ own.T for block in blocks])
+def _refit(blocks: Blocks, scores: Scores) -> Scores:
+    target, before = ungrouped(scores, len(blocks))
+    axes = spectra.leading(np.vstack(blocks), len(target))
+    rotation = rotation_toward(target, _grams(blocks, axes), spectra.polar(before @ axes.T))
+    return grouped(target, rotation @ axes)
 
 
-def _candidates(moments: Floats) -> Iterator[tuple[Bools, Floats]]:
-    """Yield targets, as components × blocks, each with its rotation."""
-    patterns = np.array(list(product([True, False], repeat=len(moments)))[:-1])
-    rank = moments.shape[1]
-    if math.comb(len(patterns) + rank - 1, rank) <= MOST_TARGETS:
-        for chosen in combinations_with_replacement(patterns, rank):
-            yield np.array(chosen), rotation(moments, np.array(chosen), np.eye(rank))
+def _evb_rank(blocks: Blocks) -> int:
+    noise = [spectra.noise_level(spectra.squared_values(b), b.shape) ** 0.5 or 1 for b in blocks]
+    stacked = np.vstack(list(map(np.divide, blocks, noise)))
+    return spectra.evb_rank(spectra.squared_values(stacked), stacked.shape)
+
+
+def _grams(blocks: Blocks, axes: Floats) -> Floats:
+    return np.array([(loadings := axes @ block.T) @ loadings.T for block in blocks])
+
+
+def _candidates(grams: Floats) -> Iterator[tuple[Bools, Floats]]:
+    """Yield targets, each with its rotation."""
+    subsets, rank = np.array(list(product([True, False], repeat=len(grams)))[:-1]), grams.shape[1]
+    if math.comb(len(subsets) + rank - 1, rank) <= MOST_TARGETS:
+        for target in map(np.array, combinations_with_replacement(subsets, rank)):
+            yield target, rotation_toward(target, grams, np.eye(rank))
         return
-    for own in moments:
-        # These directions order the components by how much of them lies in one block.
-        white = np.linalg.inv(np.linalg.cholesky(moments.sum(axis=0)))
-        turn, target = polar(np.linalg.eigh(white @ own @ white.T)[1].T @ white), patterns[:0]
+    white = np.linalg.inv(np.linalg.cholesky(grams.sum(axis=0)))
+    for gram in grams:
+        # Each start orders the components by the share of them that lies in one block.
+        rotation = spectra.polar(np.linalg.eigh(white @ gram @ white.T)[1].T @ white)
+        target = subsets[:0]
         for _ in range(MOST_ASSIGNMENTS):
-            before = target
-            target = patterns[_deviations(_shares(moments, turn)[:, None], patterns).argmin(axis=1)]
-            if np.array_equal(target, before):
+            nearest = _deviations(_shares(grams, rotation)[:, None], subsets).argmin(axis=1)
+            if np.array_equal(subsets[nearest], target):
                 break
-            yield target, (turn := rotation(moments, target, turn))
+            target = subsets[nearest]
+            yield target, (rotation := rotation_toward(target, grams, rotation))
 
 
-def rotation(moments: Floats, target: Bools, turn: Floats) -> Floats:
-    """Return the rotation that leaves least in the blocks where the target is false.
+def rotation_toward(target: Bools, grams: Floats, start: Floats) -> Floats:
+    """Return the rotation that leaves least variance in the blocks where the target is false.
 
-    It takes Jacobi's steps from `turn`, on disjoint pairs of components at once. Components on the
-    same blocks end as their principal axes.
+    It takes Jacobi's plane rotations from `start`, on disjoint pairs of components at once, in a
+    round-robin order. Components on the same blocks end as their principal axes.
     """
-    rank, turn = len(turn), turn.copy()
-    seats, half, turned = np.arange(rank + rank % 2), (rank + 1) // 2, turn @ moments @ turn.T
+    rank, rotation, rotated = len(start), start.copy(), start @ grams @ start.T
+    order, half = np.arange(rank + rank % 2), (rank + 1) // 2
     for _ in range(MOST_SWEEPS):
-        before = np.einsum("bcc,cb", turned, 1.0 - target)
-        for _ in range(len(seats) - 1):
-            pairs = np.array([seats[:half], seats[: half - 1 : -1]])
+        before = np.einsum("bcc,cb", rotated, 1.0 - target)
+        for _ in range(len(order) - 1):
+            pairs = np.array([order[:half], order[: half - 1 : -1]])
             a, b = pairs[:, pairs.max(axis=0) < rank]
             weights = target[b].T * 1.0 - target[a].T
-            cross, gap = (
-                np.sum(weights * own, axis=0)
-                for own in (turned[:, a, b], turned[:, b, b] - turned[:, a, a])
-            )
+            cross = np.sum(weights * rotated[:, a, b], axis=0)
+            gap = np.sum(weights * (rotated[:, b, b] - rotated[:, a, a]), axis=0)
             angles, step = np.arctan2(-2 * cross, gap) / 2 * weights.any(axis=0), np.eye(rank)
             step[a, a] = step[b, b] = np.cos(angles)
             step[a, b], step[b, a] = np.sin(angles), -np.sin(angles)
-            turn, turned = step @ turn, step @ turned @ step.T
-            seats[1:] = np.roll(seats[1:], 1)
-        if before - np.einsum("bcc,cb", turned, 1.0 - target) <= SETTLED * before:
+            rotation, rotated = step @ rotation, step @ rotated @ step.T
+            order[1:] = np.roll(order[1:], 1)
+        if before - np.einsum("bcc,cb", rotated, 1.0 - target) <= TOLERANCE * before:
             break
-    for pattern in np.unique(target, axis=0):
-        alike = np.flatnonzero((target == pattern).all(axis=1))
-        turn[alike] = np.linalg.eigh(turned.sum(axis=0)[np.ix_(alike, alike)])[1].T @ turn[alike]
-    return turn
+    for subset in np.unique(target, axis=0):
+        module = np.flatnonzero((target == subset).all(axis=1))
+        principal = np.linalg.eigh(rotated.sum(axis=0)[np.ix_(module, module)])[1]
+        rotation[module] = principal.T @ rotation[module]
+    return rotation
 
 
-def _shares(moments: Floats, turn: Floats) -> Floats:
-    """Return components × blocks: each one's share of what they all explain there."""
-    parts = np.sum((turn @ moments) * turn, axis=2).T
-    return np.asarray(parts / np.maximum(parts.sum(axis=0), np.finfo(float).tiny))
+def _shares(grams: Floats, rotation: Floats) -> Floats:
+    """Return (components, blocks): each component's share of what all of them explain there."""
+    explained = np.sum((rotation @ grams) * rotation, axis=2).T
+    return np.asarray(explained / np.maximum(explained.sum(axis=0), np.finfo(float).tiny))
 
 
 def _deviations(shares: Floats, target: Bools) -> Floats:
-    gaps = np.max(shares * target, axis=-1) - np.min(np.where(target, shares, np.inf), axis=-1)
-    return np.asarray(np.maximum(np.max(shares * ~target, axis=-1), gaps))
+    """Return each component's largest share outside its target, or its shares' range inside."""
+    ranges = np.max(shares * target, axis=-1) - np.min(np.where(target, shares, np.inf), axis=-1)
+    return np.asarray(np.maximum(np.max(shares * ~target, axis=-1), ranges))
 
 
-def _deviation(moments: Floats, target: Bools, turn: Floats) -> tuple[float, float]:
-    found = _deviations(_shares(moments, turn), target)
-    # Two distinctive components can be mixed into two that look common. No mixture of truly
-    # common ones has a gap.
-    totals = np.maximum(np.trace(moments, axis1=1, axis2=2), np.finfo(float).tiny)
-    for pattern in np.unique(target, axis=0):
-        alike = (target == pattern).all(axis=1)
-        own = (turn[alike] @ moments @ turn[alike].T / totals[:, None, None])[pattern]
-        found[alike] = np.maximum(found[alike], np.linalg.eigvalsh(own[:, None] - own).max())
-    return round(found.max(), 4), found.sum()
-
-
-def _grouped(target: Bools, axes: Floats) -> Scores:
-    return {
-        tuple(np.flatnonzero(own).tolist()): axes[(target == own).all(axis=1)]
-        for own in np.unique(target, axis=0)
-    }
-
-
-def _refit(blocks: Sequence[Floats], scores: Scores) -> Scores:
-    target = np.array(
-        [[at in sets for at in range(len(blocks))] for sets, own in scores.items() for _ in own]
-    )
-    axes = leading(np.vstack(blocks), len(target))
-    start = polar(np.vstack(list(scores.values())) @ axes.T)
-    return _grouped(target, rotation(_moments(blocks, axes), target, start) @ axes)
+def _misfit(grams: Floats, target: Bools, rotation: Floats) -> tuple[float, float]:
+    """Return the worst deviation from a target, and the total to break ties."""
+    deviations = _deviations(_shares(grams, rotation), target)
+    # Two distinctive components can be mixed into two that look common. So a module is judged by
+    # the mixture of its components whose shares of two blocks differ most.
+    totals = np.maximum(np.trace(grams, axis1=1, axis2=2), np.finfo(float).tiny)
+    for subset in np.unique(target, axis=0):
+        module = (target == subset).all(axis=1)
+        shares = (rotation[module] @ grams @ rotation[module].T / totals[:, None, None])[subset]
+        worst = np.linalg.eigvalsh(shares[:, None] - shares).max()
+        deviations[module] = np.maximum(deviations[module], worst)
+    return round(deviations.max(), 4), deviations.sum()

@@ -1,26 +1,34 @@
 """JIVE: joint and individual variation explained."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from itertools import permutations as ordered_pairs
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
-from linkedmf.classic.entry import check_paired, paired_ranks
-from linkedmf.classic.one_way import Refit, Scores, one_way
-from linkedmf.classic.spectra import compressed, leading, outside, right_axes, squares
+from linkedmf.classic.common.one_way import Blocks, Refit, Scores, solve_one_way
+from linkedmf.classic.common.problem import Problem, paired_ranks
+from linkedmf.classic.common.spectra import (
+    compressed,
+    improved_axes,
+    leading,
+    project_out,
+    squared_values,
+)
 from linkedmf.core.errors import check_choice, check_count
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.result.solution import Center
 from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Floats, spans
 
-LEVEL, MOST_ROUNDS = 0.95, 10
-MOST_CYCLES, REFIT_CYCLES, SETTLED = 1000, 3, 1e-5
-EARLY_STEPS = 5  # in the first cycle, when the scores move far; one fewer in each after it
-SPARES = 4  # directions that follow the next singular vectors, so that one step a cycle is enough
+CONFIDENCE, MOST_ROUNDS = 0.95, 10  # of the permutation tests, as in r.jive
+MOST_CYCLES, REFIT_CYCLES = 1000, 3
+TOLERANCE = 1e-5  # the sine of the angle by which a cycle moves the scores
+# The scores move far at first: the first cycle takes five steps, and each later one a step fewer.
+EARLY_STEPS = 5
+SPARES = 4  # extra directions in the subspace iteration, so that one step a cycle is enough
 
 
 def jive(
@@ -35,19 +43,41 @@ def jive(
     variable: Any = None,
     seed: int = 0,
 ) -> Decomposition:
-    """Split blocks of equal norm into one joint module, and an individual one for each.
+    """Split blocks into one joint module, and an individual one for each.
+
+    The blocks share their samples, or their features. Each is first scaled to the same norm.
 
     Parameters
     ----------
-    data, center, family, variable, seed
-        As in `ev_bidifac`. The blocks share their samples, or their features.
-    joint_rank, individual_ranks
-        Give both, or leave both to permutation tests at the 5% level.
-    orthogonal
-        Whether individual scores are orthogonal to each other, as by default in r.jive. They
-        always are to the joint ones.
-    permutations
-        For each test. Its limit is taken from their mean and sd, so few are needed.
+    data : LinkedMatrices, DataFrame, ndarray, AnnData or MuData
+        The grid, as (features, samples).
+    joint_rank : int, optional
+        The rank of the joint module. Give it with `individual_ranks`, or leave both to
+        permutation tests at the 5% level.
+    individual_ranks : int or list of int, optional
+        The rank of every block's individual module, or one rank for each block.
+    orthogonal : bool, default True
+        Whether the blocks' individual scores are orthogonal to each other, as by default in
+        r.jive. They always are to the joint scores.
+    permutations : int, default 20
+        The number for each test, at least 5. Its limit comes from their mean and sd, so few are
+        needed.
+    center : {True, False, "global"}, default True
+        True removes each feature's mean in each column set, "global" one mean for each feature,
+        and False none.
+    family : str or dict, default "auto"
+        "gaussian", "counts", "intensity" or "binary", or a dict of those by row set. "auto"
+        guesses each from its values.
+    variable : int or dict, optional
+        Keep only this many of each row set's features, or of the row sets that a dict names: those
+        that vary most. By default all are kept.
+    seed : int, default 0
+        Seeds the permutations, and the noise that stands in the holes while the ranks are chosen.
+
+    Returns
+    -------
+    Decomposition
+        The joint module and then the individual ones, without those of rank zero.
 
     References
     ----------
@@ -63,139 +93,128 @@ def jive(
     """
     check_choice("orthogonal", orthogonal, (True, False))
     check_count("permutations", permutations, 5)
-    check_paired(joint_rank, individual_ranks)
+    problem = Problem.of("JIVE", data, family, variable, center, seed)
 
-    def method(blocks: Sequence[Floats], rng: np.random.Generator) -> tuple[Scores, Refit]:
-        roots, limits = list(map(compressed, blocks)), [min(own.shape) for own in blocks]
+    def decompose(blocks: Blocks, rng: np.random.Generator) -> tuple[Scores, Refit]:
+        roots, limits = list(map(compressed, blocks)), [min(block.shape) for block in blocks]
         refit = partial(_alternate, orthogonal=orthogonal, cycles=REFIT_CYCLES)
         if ranks := paired_ranks(joint_rank, individual_ranks, limits):
             return _fit(roots, ranks, orthogonal), refit
-        return _by_permutation(blocks, roots, orthogonal, permutations, rng), refit
+        test = partial(_significant_rank, count=permutations, seed=int(rng.integers(2**32)))
+        return _fit_by_tests(blocks, roots, orthogonal, test), refit
 
-    settings = {
-        "joint_rank": joint_rank,
-        "individual_ranks": individual_ranks,
-        "orthogonal": orthogonal,
-    }
-    return one_way(
-        data,
-        "JIVE",
-        method,
-        settings | {"permutations": permutations, "center": center, "seed": seed},
-        family,
-        variable,
+    return problem.result(
+        solve_one_way(problem, decompose),
+        joint_rank=joint_rank,
+        individual_ranks=individual_ranks,
+        orthogonal=orthogonal,
+        permutations=permutations,
     )
 
 
-def _by_permutation(
-    blocks: Sequence[Floats],
-    roots: Sequence[Floats],
-    orthogonal: bool,
-    count: int,
-    rng: np.random.Generator,
+def _fit_by_tests(
+    blocks: Blocks, roots: Blocks, orthogonal: bool, test: Callable[[Blocks], int]
 ) -> Scores:
-    """Test each structure in the data less the other, and refit, until the ranks repeat."""
-    seed, everyone = rng.integers(2**32), tuple(range(len(blocks)))
-    ranks = [0] * (1 + len(blocks))
+    """Test each kind of structure in the data less the other, and refit, until ranks repeat."""
+    all_blocks, ranks = tuple(range(len(blocks))), [0] * (1 + len(blocks))
     scores, tried = _fit(roots, ranks, orthogonal), [ranks]
-
-    def rank(
-        parts: Sequence[Floats], shuffle: Callable[[np.random.Generator, Floats], Floats]
-    ) -> int:
-        # The same permutations in each round, so that chance cannot keep the ranks moving.
-        own, parts = generator(int(seed)), [part.astype(np.float32) for part in parts]
-        null = (np.vstack([shuffle(own, part) for part in parts]) for _ in range(count))
-        return _exceeding(squares(np.vstack(parts)), map(squares, null))
-
-    def joint_rank(parts: Sequence[Floats]) -> int:
-        # Permuting splits a joint component in two, which shifts the later values and lets
-        # individual components pass. So each must also pass with the earlier ones taken out.
-        test = partial(rank, shuffle=lambda own, part: own.permutation(part, axis=1))
-        most, axes = test(parts), right_axes(np.vstack(parts))[1]
-        failing = (k for k in range(1, most) if not test([outside(p, axes[:k]) for p in parts]))
-        return next(failing, most)
-
-    for done in range(MOST_ROUNDS):
-        joint = joint_rank([outside(own, scores[at,]) for at, own in enumerate(roots)])
+    for later_round in range(MOST_ROUNDS):
+        joint = _joint_rank([project_out(roots[i], scores[i,]) for i in all_blocks], test)
         individual = ranks[1:]
-        if not done or ranks[0]:
-            individual = [
-                rank([outside(own, scores[everyone])], lambda own, part: own.permuted(part, axis=1))
-                for own in blocks
-            ]
-        if not done:  # these tests counted the joint components too
-            individual = [max(own - joint, 0) for own in individual]
-        found = [max(joint, ranks[0]), *individual]
-        if found in tried:
+        if not later_round or ranks[0]:
+            individual = [test([project_out(block, scores[all_blocks])]) for block in blocks]
+        if not later_round:  # with no joint scores yet, those tests counted the joint rank too
+            individual = [max(rank - joint, 0) for rank in individual]
+        if (ranks := [max(joint, ranks[0]), *individual]) in tried:
             break
-        tried.append(found)
-        ranks, scores = found, _fit(roots, found, orthogonal)
+        tried.append(ranks)
+        scores = _fit(roots, ranks, orthogonal)
     return scores
 
 
-def _exceeding(actual: Floats, permuted: Iterable[Floats]) -> int:
-    """Count the leading values that each pass the 95% limit for one more permutation."""
-    null = np.sqrt(list(permuted))
-    reach = stdtrit(len(null) - 1, LEVEL) * np.sqrt(1 + 1 / len(null))
-    limits = null.mean(axis=0) + reach * null.std(axis=0, ddof=1) + 1e-3 * np.sqrt(actual[:1])
-    return int(np.logical_and.accumulate(np.sqrt(actual) > limits).sum())
+def _joint_rank(blocks: Blocks, test: Callable[[Blocks], int]) -> int:
+    """Count the joint components, each of which must also pass with the earlier ones removed.
+
+    Permuting splits a joint component in two. That shifts the later singular values, and would let
+    individual components pass.
+    """
+    most = test(blocks)
+    axes = leading(np.vstack(blocks), most)
+    failing = (k for k in range(1, most) if not test([project_out(b, axes[:k]) for b in blocks]))
+    return next(failing, most)
 
 
-def _fit(roots: Sequence[Floats], ranks: Sequence[int], orthogonal: bool) -> Scores:
-    """Start as r.jive does: with orthogonal individual scores, the end depends on the path.
+def _significant_rank(blocks: Blocks, count: int, seed: int) -> int:
+    """Count the leading singular values that pass Student's 95% limit for permuted data.
+
+    Several blocks each have their columns permuted whole, which tests for joint structure. One
+    block has each row permuted separately, which tests for any structure. Every test starts from
+    the same seed, so that chance cannot keep the ranks moving between rounds.
+    """
+    rng, blocks = generator(seed), [block.astype(np.float32) for block in blocks]
+    permute: Any = rng.permutation if len(blocks) > 1 else rng.permuted
+    permuted = (np.vstack([permute(block, axis=1) for block in blocks]) for _ in range(count))
+    values = np.sqrt(squared_values(np.vstack(blocks)))
+    null = np.sqrt(list(map(squared_values, permuted)))
+    margin = stdtrit(count - 1, CONFIDENCE) * np.sqrt(1 + 1 / count) * null.std(axis=0, ddof=1)
+    rounding = 1e-3 * values[:1]  # of a singular value from a single-precision Gram matrix
+    return int(np.logical_and.accumulate(values > null.mean(axis=0) + margin + rounding).sum())
+
+
+def _fit(roots: Blocks, ranks: Sequence[int], orthogonal: bool) -> Scores:
+    """Fit given ranks from r.jive's start: with orthogonal scores the result depends on it.
 
     Its first round spends one joint component on a constant, which centred blocks lack.
     """
-    everyone = tuple(range(len(roots)))
+    all_blocks = tuple(range(len(roots)))
     joint = leading(np.vstack(roots), max(ranks[0] - 1, 0))
-    own = [leading(outside(root, joint), r) for root, r in zip(roots, ranks[1:], strict=True)]
-    signals = [(root @ axes.T) @ axes for root, axes in zip(roots, own, strict=True)]
-    for at, other in ordered_pairs(everyone, 2) if orthogonal else ():
-        signals[at] = outside(signals[at], own[other])
-    scores = {everyone: leading(np.vstack(roots) - np.vstack(signals), ranks[0])}
-    scores |= {(at,): leading(signal, len(own[at])) for at, signal in enumerate(signals)}
-    for at, root in enumerate(roots):
-        rest = reduce(outside, _avoided(scores, (at,), orthogonal), root)
-        scores[at,] = leading(rest, len(own[at]))
+    individual = [leading(project_out(roots[i], joint), ranks[1 + i]) for i in all_blocks]
+    signals = [(root @ axes.T) @ axes for root, axes in zip(roots, individual, strict=True)]
+    for i, other in itertools.permutations(all_blocks, 2) if orthogonal else ():
+        signals[i] = project_out(signals[i], individual[other])
+    scores = {all_blocks: leading(np.vstack(roots) - np.vstack(signals), ranks[0])}
+    scores |= {(i,): leading(signals[i], len(individual[i])) for i in all_blocks}
+    for i, root in enumerate(roots):
+        residual = reduce(project_out, _removed(scores, (i,), i, orthogonal), root)
+        scores[i,] = leading(residual, len(individual[i]))
     return _alternate(roots, scores, orthogonal=orthogonal, cycles=MOST_CYCLES, steps=EARLY_STEPS)
 
 
-def _avoided(scores: Scores, sets: tuple[int, ...], orthogonal: bool) -> list[Floats]:
-    """Return the scores that are taken out of a block, in turn, to find its individual ones."""
-    return [own for key, own in scores.items() if len(key) > 1 or (orthogonal and key != sets)]
+def _removed(scores: Scores, sets: tuple[int, ...], i: int, orthogonal: bool) -> list[Floats]:
+    """Return the scores to project out of block i, in order, to update the module on `sets`."""
+    if len(sets) > 1:
+        return [scores[i,]]
+    return [axes for key, axes in scores.items() if len(key) > 1 or (orthogonal and key != sets)]
 
 
 def _alternate(
-    blocks: Sequence[Floats], scores: Scores, *, orthogonal: bool, cycles: int, steps: int = 1
+    blocks: Blocks, scores: Scores, *, orthogonal: bool, cycles: int, steps: int = 1
 ) -> Scores:
-    """Update the joint scores, then each individual one, by a step of subspace iteration."""
-    everyone, scores = tuple(range(len(blocks))), dict(scores)
+    """Update the joint scores, then each block's individual ones, by subspace iteration."""
+    scores = dict(scores)
     spares = dict.fromkeys(scores, generator(0).standard_normal((SPARES, blocks[0].shape[1])))
-    for cycle in range(cycles):
+    for _ in range(cycles):
         change = 0.0
-        for sets, old in scores.items():
-            if not len(old):
-                continue
-            if sets == everyone:
-                parts = [(block, [scores[at,]]) for at, block in enumerate(blocks)]
-            else:
-                parts = [(blocks[sets[0]], _avoided(scores, sets, orthogonal))]
-            found = np.vstack([old, spares[sets]])
-            for _ in range(max(steps - cycle, 1)):
-                found = _step(parts, found)
-            scores[sets], spares[sets] = found[: len(old)], found[len(old) :]
-            change = max(change, float(np.linalg.norm(outside(scores[sets], old))))
-        if change < SETTLED:
+        for sets, before in scores.items():
+            if len(before):
+                parts = [(blocks[i], _removed(scores, sets, i, orthogonal)) for i in sets]
+                maps = partial(_forth, parts), partial(_back, parts)
+                axes = improved_axes(np.vstack([before, spares[sets]]), *maps, steps)
+                scores[sets], spares[sets] = axes[: len(before)], axes[len(before) :]
+                change = max(change, float(np.linalg.norm(project_out(scores[sets], before))))
+        if change < TOLERANCE:
             break
+        steps = max(steps - 1, 1)
     return scores
 
 
-def _step(parts: Sequence[tuple[Floats, list[Floats]]], axes: Floats) -> Floats:
-    """Return better right singular vectors of the stacked blocks, each less its parts on bases."""
-    lefts = np.hstack([reduce(outside, bases[::-1], axes) @ block.T for block, bases in parts])
-    units = np.linalg.qr(lefts.T)[0].T
-    pulls = [
-        reduce(outside, bases, units[:, span] @ block)
-        for span, (block, bases) in zip(spans(len(b) for b, _ in parts), parts, strict=True)
-    ]
-    return right_axes(np.sum(pulls, axis=0))[1]
+def _forth(parts: Sequence[tuple[Floats, list[Floats]]], right: Floats) -> Floats:
+    """Return right @ Aᵀ, where A stacks some blocks, each with its bases projected out."""
+    return np.hstack([reduce(project_out, bases[::-1], right) @ block.T for block, bases in parts])
+
+
+def _back(parts: Sequence[tuple[Floats, list[Floats]]], left: Floats) -> Floats:
+    """Return left @ A, for the A of `_forth`."""
+    rows = zip(spans(len(block) for block, _ in parts), parts, strict=True)
+    terms = [reduce(project_out, bases, left[:, span] @ block) for span, (block, bases) in rows]
+    return np.asarray(np.sum(terms, axis=0))

@@ -5,10 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from linkedmf.classic.entry import check_ranks, of_full_rank, run_method
-from linkedmf.classic.spectra import leading, right_axes
+from linkedmf.classic.common.problem import Problem, check_ranks
+from linkedmf.classic.common.spectra import improved_axes, leading, of_full_rank
 from linkedmf.core.errors import InputError, check_choice
-from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.grid.presence import COLS, ROWS, Support
 from linkedmf.core.memory import check_dense
 from linkedmf.core.result.decomposition import Decomposition
@@ -25,11 +24,15 @@ from linkedmf.linalg.arrays import Floats
 from linkedmf.linalg.factors import Factors
 
 Shrinkage: TypeAlias = Literal["evb", "soft", "hard"]
-NAMES: dict[Shrinkage, str] = {"evb": "EB", "soft": "NN", "hard": "HT"}
+ABBREVIATIONS = {"evb": "EB", "soft": "NN", "hard": "HT"}
+# Cross-validation hides a tenth of the entries, raises the rank by 15% at a time, and stops after
+# three ranks that do not lower the error.
 HELD_SHARE, RANK_GROWTH, PATIENCE = 0.1, 1.15, 3
-TRIAL_CYCLES, MOST_CYCLES, SETTLED = 8, 500, 0.002  # the fill's change, in sd of the noise
-SPARES = 3
-RUNAWAY = 1.1  # times the held-out error of the trial
+TRIAL_CYCLES, MOST_CYCLES = 8, 500
+TOLERANCE = 0.002  # the change of the filled values in a cycle, in noise sd
+SPARES = 3  # extra directions in the subspace iteration, so that one step a cycle is enough
+DIVERGENCE = 1.1  # a rank is rejected if converging multiplies its held-out error by more
+BYTES_PER_CELL = 40  # five copies of the grid
 
 
 def low_rank(
@@ -49,15 +52,32 @@ def low_rank(
 
     Parameters
     ----------
-    data, center, family, variable, seed
-        As in `ev_bidifac`.
-    shrinkage
-        "evb" is empirical variational Bayes (EB). "soft" subtracts √M + √N, which is a nuclear-norm
-        penalty (NN). "hard" keeps the leading values as they are (HT).
-    joint
+    data : LinkedMatrices, DataFrame, ndarray, AnnData or MuData
+        The grid, as (features, samples).
+    shrinkage : {"evb", "soft", "hard"}, default "evb"
+        The rule. "evb" is empirical variational Bayes (EB). "soft" subtracts √M + √N, which is a
+        nuclear-norm penalty (NN). "hard" keeps the leading values as they are (HT).
+    joint : bool, default True
         Whether the grid is one matrix (JOINT), or each block is one (SEP).
-    rank
-        For "hard". By default, the one that best predicts a tenth of the entries from the others.
+    rank : int, optional
+        Only for "hard". By default, the rank that best predicts a tenth of the entries from the
+        others.
+    center : {True, False, "global"}, default True
+        True removes each feature's mean in each column set, "global" one mean for each feature,
+        and False none.
+    family : str or dict, default "auto"
+        "gaussian", "counts", "intensity" or "binary", or a dict of those by row set. "auto"
+        guesses each from its values.
+    variable : int or dict, optional
+        Keep only this many of each row set's features, or of the row sets that a dict names: those
+        that vary most. By default all are kept.
+    seed : int, default 0
+        Seeds the starting directions, and the choice of the held-out entries.
+
+    Returns
+    -------
+    Decomposition
+        One module, or one for each block, without those of rank zero.
 
     Examples
     --------
@@ -66,107 +86,78 @@ def low_rank(
     >>> fit.method, fit.modules[0].rank
     ('HT-JOINT', 3)
     """
-    check_choice("shrinkage", shrinkage, NAMES)
+    check_choice("shrinkage", shrinkage, ABBREVIATIONS)
     check_choice("joint", joint, (True, False))
     if rank is not None and shrinkage != "hard":
         raise InputError(f"Only shrinkage='hard' takes a rank: {shrinkage!r} finds its own.")
-    rule = ShrinkageRule.SOFT if shrinkage == "soft" else ShrinkageRule.EVB
-
-    def solve(grid: LinkedMatrices) -> Solution:
-        places = [
-            at
-            for at in np.ndindex(len(grid.row_sets), len(grid.col_sets))
-            if grid.blocks[at[0]][at[1]] is not None
-        ]
-        supports = (
-            [Support.of(*zip(*places, strict=True))]
-            if joint
-            else [Support((i,), (j,)) for i, j in places]
-        )
-        solution = fit_grid(grid, supports, SolverOptions(center, "block", rule), np, seed)
-        if shrinkage == "hard":
-            return _hard(grid, solution, supports, rank, generator(seed, CELLWISE))
-        return solution
-
-    name = f"{NAMES[shrinkage]}-{'JOINT' if joint else 'SEP'}"
-    settings = {
-        "center": center,
-        "seed": seed,
-        "shrinkage": shrinkage,
-        "joint": joint,
-        "rank": rank,
-    }
-    return run_method(data, name, solve, settings, family, variable)
+    name = f"{ABBREVIATIONS[shrinkage]}-{'JOINT' if joint else 'SEP'}"
+    problem = Problem.of(name, data, family, variable, center, seed)
+    grid, rule = problem.grid, ShrinkageRule.SOFT if shrinkage == "soft" else ShrinkageRule.EVB
+    rows, cols = np.nonzero([[block is not None for block in row] for row in grid.blocks])
+    supports = [Support((int(i),), (int(j),)) for i, j in zip(rows, cols, strict=True)]
+    supports = [Support.of(rows.tolist(), cols.tolist())] if joint else supports
+    solution = fit_grid(grid, supports, SolverOptions(center, "block", rule), np, seed)
+    if shrinkage == "hard":
+        solution = _hard_threshold(problem, solution, supports, rank)
+    return problem.result(solution, shrinkage=shrinkage, joint=joint, rank=rank)
 
 
-def _hard(
-    data: LinkedMatrices,
-    shrunk: Solution,
-    supports: list[Support],
-    rank: int | None,
-    rng: np.random.Generator,
+def _hard_threshold(
+    problem: Problem, evb: Solution, supports: list[Support], rank: int | None
 ) -> Solution:
-    """Keep a fit's means and noise, and replace its modules by truncated SVDs."""
-    model = shrunk.model
-    check_dense(data.shape, 40)
-    means, sd = (
-        np.repeat(np.hstack(own).T, model.widths, axis=1)
-        for own in (model.score_means, model.noise_sd)
-    )
-    whole, modules, endings = (data.to_numpy() - means) / sd, {}, []
+    """Keep an EVB fit's means and noise, and replace its modules by truncated SVDs."""
+    grid, model, rng = problem.grid, evb.model, generator(problem.seed, CELLWISE)
+    check_dense(grid.shape, BYTES_PER_CELL)
+    means = np.repeat(np.hstack(model.score_means).T, model.widths, axis=1)
+    sd = np.repeat(np.hstack(model.noise_sd).T, model.widths, axis=1)
+    standardized, modules, endings = (grid.to_numpy() - means) / sd, {}, []
     for support in supports:
-        inside = [axis.within(sets) for axis, sets in zip(data.axes, support, strict=True)]
-        values = whole[np.ix_(*inside)]
-        given = check_ranks("rank", rank, [min(values.shape)])
-        found, ending = _truncated(
-            values, given[0] if given else _validated(values, rng), None, MOST_CYCLES
-        )
-        left, right = (np.zeros((len(found[ROWS]), size)) for size in data.shape)
-        left[:, inside[ROWS]], right[:, inside[COLS]] = found
+        inside = [axis.within(sets) for axis, sets in zip(grid.axes, support, strict=True)]
+        values = standardized[np.ix_(*inside)]
+        (chosen,) = check_ranks("rank", rank, [min(values.shape)]) or [_best_rank(values, rng)]
+        factors, ending = _truncated_svd(values, chosen, MOST_CYCLES)
+        left, right = (np.zeros((len(factors[ROWS]), size)) for size in grid.shape)
+        left[:, inside[ROWS]], right[:, inside[COLS]] = factors
         modules[support] = left, right
         endings.append(ending)
     model = replace(model, modules=of_full_rank(modules), means=model.score_means, penalties={})
-    return Solution(model, max(endings, key=lambda ending: ending.change), shrunk.notes)
+    return Solution(model, max(endings, key=lambda ending: ending.change), evb.notes)
 
 
-def _validated(values: Floats, rng: np.random.Generator) -> int:
+def _best_rank(values: Floats, rng: np.random.Generator) -> int:
     """Raise the rank until the error on held-out entries has stopped falling."""
     held = (rng.random(values.shape) < HELD_SHARE) & ~np.isnan(values)
     masked = np.where(held, np.nan, values)
-    errors = {0: float(np.sum(values[held] ** 2))}
-    found = None
-    rank = 1
 
     def error(factors: Factors) -> float:
         return float(np.sum((values - factors[ROWS].T @ factors[COLS])[held] ** 2))
 
+    errors, rank, factors = {0: float(np.sum(values[held] ** 2))}, 1, None
     while rank < min(values.shape) and min(errors.values()) in list(errors.values())[-PATIENCE:]:
-        found, _ = _truncated(masked, rank, found, TRIAL_CYCLES)
-        errors[rank] = error(found)
+        factors, _ = _truncated_svd(masked, rank, TRIAL_CYCLES, factors)
+        errors[rank] = error(factors)
         rank = max(rank + 1, round(rank * RANK_GROWTH))
-    # A rank can do well after a few cycles, and then run away in the holes as it converges.
+    # A rank can do well after a few cycles, and then diverge in the holes as the fit converges.
     best = min(errors, key=errors.__getitem__)
-    for rank in sorted((own for own in errors if 0 < own <= best), reverse=True):
-        found, _ = _truncated(masked, rank, None, MOST_CYCLES)
-        if error(found) <= RUNAWAY * errors[rank] + SETTLED**2 * held.sum():
+    for rank in sorted((tried for tried in errors if 0 < tried <= best), reverse=True):
+        factors, _ = _truncated_svd(masked, rank, MOST_CYCLES)
+        if error(factors) <= DIVERGENCE * errors[rank] + TOLERANCE**2 * held.sum():
             return rank
     return 0
 
 
-def _truncated(
-    values: Floats, rank: int, start: Factors | None, cycles: int
+def _truncated_svd(
+    values: Floats, rank: int, most: int, start: Factors | None = None
 ) -> tuple[Factors, Convergence]:
-    """Alternate a step toward the truncated SVD with filling the holes."""
-    holes = np.flatnonzero(np.isnan(values))
-    filled = np.nan_to_num(values)
+    """Alternate a step of subspace iteration with filling the holes, for at `most` cycles."""
+    holes, filled = np.flatnonzero(np.isnan(values)), np.nan_to_num(values)
     if start is not None:
         filled.flat[holes] = (start[ROWS].T @ start[COLS]).flat[holes]
     axes = leading(filled, rank + SPARES)
-    done = 0
-    change = np.inf if len(holes) and rank else 0.0
-    while change > SETTLED and done < cycles:
+    cycles, change = 0, np.inf if len(holes) and rank else 0.0
+    while change > TOLERANCE and cycles < most:
         fill = ((filled @ axes[:rank].T) @ axes[:rank]).take(holes)
-        done, change = done + 1, float(np.sqrt(np.mean((fill - filled.take(holes)) ** 2)))
+        cycles, change = cycles + 1, float(np.sqrt(np.mean((fill - filled.take(holes)) ** 2)))
         filled.put(holes, fill)
-        axes = right_axes(right_axes(axes @ filled.T)[1] @ filled)[1]
-    return (axes[:rank] @ filled.T, axes[:rank]), Convergence(change <= SETTLED, done, change)
+        axes = improved_axes(axes, lambda right: right @ filled.T, lambda left: left @ filled)
+    return (axes[:rank] @ filled.T, axes[:rank]), Convergence(change <= TOLERANCE, cycles, change)

@@ -11,39 +11,37 @@ from linkedmf.classic.bifactor import bifactor
 from linkedmf.classic.disco_sca import disco_sca
 from linkedmf.classic.gipca import gipca
 from linkedmf.classic.jive import jive
-from linkedmf.classic.low_rank import NAMES, low_rank
+from linkedmf.classic.low_rank import low_rank
 from linkedmf.classic.slide import slide
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.evb.fit import ev_bidifac
 
-DECOMPOSITIONS: dict[str, Callable[..., Decomposition]] = {
-    "ev_bidifac": ev_bidifac,
-    "bidifac": bidifac,
-    **{
-        f"{short.lower()}_{'joint' if joint else 'sep'}": partial(
-            low_rank, shrinkage=rule, joint=joint
-        )
-        for rule, short in NAMES.items()
-        for joint in (False, True)
-    },
-    "jive": jive,
-    "ajive": ajive,
-    "slide": slide,
-    "disco_sca": disco_sca,
-    "gipca": gipca,
-    "bifactor": bifactor,
-}
+# The name that users give, the name in `fit.method`, and the function.
+_METHODS: list[tuple[str, str, Callable[..., Decomposition]]] = [
+    ("ev_bidifac", "EV-BIDIFAC", ev_bidifac),
+    ("bidifac", "BIDIFAC", bidifac),
+    ("eb_sep", "EB-SEP", partial(low_rank, shrinkage="evb", joint=False)),
+    ("eb_joint", "EB-JOINT", partial(low_rank, shrinkage="evb", joint=True)),
+    ("nn_sep", "NN-SEP", partial(low_rank, shrinkage="soft", joint=False)),
+    ("nn_joint", "NN-JOINT", partial(low_rank, shrinkage="soft", joint=True)),
+    ("ht_sep", "HT-SEP", partial(low_rank, shrinkage="hard", joint=False)),
+    ("ht_joint", "HT-JOINT", partial(low_rank, shrinkage="hard", joint=True)),
+    ("jive", "JIVE", jive),
+    ("ajive", "AJIVE", ajive),
+    ("slide", "SLIDE", slide),
+    ("disco_sca", "DISCO-SCA", disco_sca),
+    ("gipca", "GIPCA", gipca),
+    ("bifactor", "Bi-factor", bifactor),
+]
+DECOMPOSITIONS = {name: function for name, _, function in _METHODS}
 
 
-def name_of(fit: Decomposition) -> str:
-    """Return the name here of the method that made a fit."""
-    return fit.method.lower().replace("bi-factor", "bifactor").replace("-", "_")
+def name_of(fit: Decomposition) -> str | None:
+    """Return the key of the method that made a fit. A simulation's truth, for one, has none."""
+    return next((name for name, label, _ in _METHODS if label == fit.method), None)
 
 
 def taken(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of some options that a method takes."""
-    return {
-        key: value
-        for key, value in options.items()
-        if key in inspect.signature(DECOMPOSITIONS[name]).parameters
-    }
+    """Return the options that the method of this name accepts."""
+    accepted = inspect.signature(DECOMPOSITIONS[name]).parameters
+    return {option: value for option, value in options.items() if option in accepted}

@@ -13,10 +13,18 @@ from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.result.variance import module_name
 from linkedmf.core.seeds import generator
 from linkedmf.plotting import style
-from linkedmf.tools.access import by_sample, check_fit, chosen_modules, is_numeric
+from linkedmf.tools.access import (
+    as_floats,
+    by_sample,
+    check_fit,
+    chosen_modules,
+    is_numeric,
+    level_codes,
+    removed_set_means,
+)
 from linkedmf.tools.features import top_features
 
-MOST_LEVELS = len(style.COLORS) * len(style.MARKERS)
+MOST_LEVELS = len(style.COLORS) * len(style.MARKERS)  # each needs a distinct look
 
 
 def scores(
@@ -32,30 +40,48 @@ def scores(
 
     Parameters
     ----------
-    by
+    fit : Decomposition
+        A fit by any method.
+    by : Series or str, optional
         A Series indexed by sample, or the name of a column of `covariates`. By default, the column
         set.
-    x, y
-        (module, component). Only samples that have data in both modules are drawn.
+    covariates : DataFrame, AnnData or MuData, optional
+        The table of samples in which a name in `by` is looked up.
+    x : tuple of int, default (0, 0)
+        The (module, component) to draw.
+    y : tuple of int, optional
+        A second (module, component), for the vertical axis. Only the samples that have data in
+        both modules are drawn.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
+    >>> lmf.pl.scores(fit, x=(0, 0), y=(1, 0)).get_ylabel()
+    'module 1, component 0'
     """
     check_fit(fit)
     ax = style.axes(ax, 6, 4.2)
     if not fit.modules:
         return style.nothing(ax)
-    chosen = [_checked(fit, own) for own in (x, y) if own is not None]
+    chosen = [_checked(fit, pair) for pair in (x, y) if pair is not None]
     values = _covariate(fit, by, covariates)
     shown = fit.informed[[k for k, _ in chosen]].all(axis=1)
     if not shown.any():
         raise InputError(f"No sample is in both {' and '.join(module_name(k) for k, _ in chosen)}.")
     points, values = fit.scores[chosen][shown].to_numpy().T, values[shown]
     names = [f"{module_name(k)}, component {component}" for k, component in chosen]
-    marks: dict[str, Any] = {
-        "s": float(np.clip(4000 / len(values), 2, 22)),
-        "linewidths": 0,
-        "rasterized": len(values) > 2000,
-    }
+    area = float(np.clip(4000 / len(values), 2, 22))
+    marks: dict[str, Any] = {"s": area, "linewidths": 0, "rasterized": len(values) > 2000}
     if is_numeric(values):
-        numbers = values.astype("Float64").to_numpy(float, na_value=np.nan)
+        numbers = as_floats(values)
         if y is None:
             ax.scatter(numbers, points[0], color=style.COLORS[0], **marks)
         else:
@@ -66,7 +92,7 @@ def scores(
         _by_level(ax, points, values, marks)
     ax.set(xlabel=names[0] if y else style.text(values.name), ylabel=names[-1])
     cohorts = values.groupby(level=0, sort=False).nunique()
-    if fit.settings.get("center") is True and cohorts.max() == 1 < values.nunique():
+    if removed_set_means(fit) and cohorts.max() == 1 < values.nunique():
         ax.set_title("The fit removed each column set's means: see fit.means", fontsize="small")
     return ax
 
@@ -74,7 +100,33 @@ def scores(
 def loadings(
     fit: Decomposition, *, module: int = 0, component: int = 0, n: int = 10, ax: Axes | None = None
 ) -> Axes:
-    """Draw the n features of each row set that a component moves most, in units of their noise."""
+    """Draw the n features of each row set that a component moves most, in units of their noise.
+
+    Parameters
+    ----------
+    fit : Decomposition
+        A fit by any method.
+    module : int, default 0
+        The position of the module.
+    component : int, default 0
+        The position of the component in that module.
+    n : int, default 10
+        The number of features of each row set.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
+    >>> lmf.pl.loadings(fit, module=1, n=5).get_title()
+    'module 1, component 0'
+    """
     check_fit(fit)
     if not fit.modules:
         return style.nothing(style.axes(ax, 6, 3))
@@ -90,37 +142,29 @@ def loadings(
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set(ylim=(len(top) - 0.5, -0.5), xlabel="Loading, in the feature's noise sd")
     ax.set_title(f"{module_name(module)}, component {component}", fontsize="medium")
-    style.legend(ax, row_sets, [own | {"marker": "s"} for own in looks])
+    style.legend(ax, row_sets, [look | {"marker": "s"} for look in looks])
     return ax
 
 
 def _by_level(ax: Axes, points: Any, values: pd.Series, marks: dict[str, Any]) -> None:
-    labels = (
-        values
-        if isinstance(values.dtype, pd.CategoricalDtype)
-        else values.map(str, na_action="ignore")
-    )
-    codes, found = pd.factorize(labels, sort=True)
-    if len(found) > MOST_LEVELS:
+    """Draw one row of points as a strip for each level, or two rows as a coloured scatter."""
+    codes, known = level_codes(values)
+    if len(known) > MOST_LEVELS:
         raise InputError(
-            f"{quote(values.name)} has {len(found):,} levels, and at most {MOST_LEVELS} can be "
+            f"{quote(values.name)} has {len(known):,} levels, and at most {MOST_LEVELS} can be "
             "drawn."
         )
-    levels: list[Hashable] = [*found, *(["not known"] if (codes < 0).any() else [])]
-    looks = [*map(style.look, range(len(found))), {"color": style.LIGHT, "marker": "o"}][
-        : len(levels)
-    ]
-    codes, jitter = (
-        np.where(codes < 0, len(found), codes),
-        generator(0).uniform(-0.25, 0.25, len(codes)),
-    )
+    levels, looks = list(known), list(map(style.look, range(len(known))))
+    if (codes < 0).any():
+        codes = np.where(codes < 0, len(known), codes)
+        levels.append("not known")
+        looks.append({"color": style.LIGHT, "marker": "o"})
+    x = points[0] if len(points) > 1 else codes + generator(0).uniform(-0.25, 0.25, len(codes))
     for code, look in reversed(list(enumerate(looks))):
-        own = points[:, codes == code]
-        ax.scatter(
-            own[0] if len(own) > 1 else code + jitter[codes == code], own[-1], **look, **marks
-        )
-        if len(own) == 1:
-            ax.hlines(np.median(own), code - 0.35, code + 0.35, color="black")
+        y = points[-1, codes == code]
+        ax.scatter(x[codes == code], y, **look, **marks)
+        if len(points) == 1:
+            ax.hlines(np.median(y), code - 0.35, code + 0.35, color="black")
     if len(points) > 1:
         style.legend(ax, levels, looks, values.name)
     else:

@@ -16,12 +16,12 @@ from linkedmf.core.result.variance import module_name
 from linkedmf.linalg.arrays import Ints
 from linkedmf.plotting import style
 from linkedmf.plotting.overview import strongest
-from linkedmf.tools.access import chosen_modules, thinned
+from linkedmf.tools.access import chosen_modules, standardized, thinned
 
-LINES = 400  # about so many rows are drawn, and as many columns
-MANY_SETS = 8
-LABEL_ROOM = 1 / 45  # of the width, that a label needs among many
-LIMIT = 3.0  # of the colours, in noise sd
+LINES = 400  # about this many rows are drawn, and as many columns
+MANY_SETS = 8  # with more, panels are stacked and only the labels that fit are shown
+LABEL_ROOM = 1 / 45  # the share of an axis that one of those labels needs
+LIMIT = 3.0  # the end of the colour scale, in noise sd
 
 
 def heatmaps(
@@ -34,11 +34,26 @@ def heatmaps(
 
     Parameters
     ----------
-    modules
-        The positions of the modules that get a panel; by default the three that explain most. The
-        others share one.
-    axes
-        As many as `panels` gives.
+    fit : Decomposition
+        A fit by any method.
+    modules : int or list of int, optional
+        The positions of the modules that get a panel. By default, the three that explain most. The
+        others share one panel.
+    axes : list of matplotlib.axes.Axes, optional
+        Where to draw: one for the data, one for each chosen module, one for the other modules if
+        there are any, and one for the noise. By default a new figure is made.
+
+    Returns
+    -------
+    list of matplotlib.axes.Axes
+        The panels, from the data to the noise.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
+    >>> [ax.get_title() for ax in lmf.pl.heatmaps(fit, modules=0)]
+    ['data', '= module 0', '+ other modules', '+ noise']
     """
     titles = panels(fit, modules)
     if axes is None:
@@ -48,29 +63,14 @@ def heatmaps(
         axes = list(plt.subplots(*shape, figsize=size, layout="constrained")[1])
     if len(axes) != len(titles):
         raise InputError(f"heatmaps needs {len(titles)} axes here; got {len(axes)}.")
-    (rows, cols), by_size = fit.data.axes, strongest(fit, len(fit.modules))
+    by_size, stacked = strongest(fit, len(fit.modules)), len(fit.data.col_sets) > MANY_SETS
     picked = [
-        [_ordered(fit, side, at, by_size) for at in range(len(axis.names))]
-        for side, axis in enumerate(fit.data.axes)
+        [_ordered(fit, axis, i, by_size) for i in range(len(axis.names))] for axis in fit.data.axes
     ]
-    features, samples = (
-        np.concatenate([span.start + at for span, at in zip(axis.spans, own, strict=True)])
-        for axis, own in zip((rows, cols), picked, strict=True)
-    )
-    data = np.block(
-        [
-            [
-                (fit.working.chunked(i, j).take(a, b).dense() - fit.model.means[i][j][a, None])
-                / fit.model.noise_sd[i][j][a, None]
-                for j, b in enumerate(picked[COLS])
-            ]
-            for i, a in enumerate(picked[ROWS])
-        ]
-    )
-    signals = [
-        left[:, features].T @ right[:, samples]
-        for left, right in (m.components for m in fit.modules)
-    ]
+    features, samples = map(_in_grid, fit.data.axes, picked)
+    data = np.vstack([standardized(fit, i, at, picked[COLS]) for i, at in enumerate(picked[ROWS])])
+    factors = (module.components for module in fit.modules)
+    signals = [left[:, features].T @ right[:, samples] for left, right in factors]
     whole, alone = sum(signals, np.zeros(data.shape)), [signals[k] for k in _alone(fit, modules)]
     others = [whole - sum(alone)] if len(alone) < len(signals) else []
     colors = mpl.colormaps[style.DIVERGING].with_extremes(bad=style.GREY)
@@ -78,10 +78,8 @@ def heatmaps(
         image = ax.imshow(
             values, colors, vmin=-LIMIT, vmax=LIMIT, aspect="auto", interpolation="nearest"
         )
-        stacked = len(cols.names) > MANY_SETS
-        _mark_sets(
-            ax, fit.data.axes, picked, (stacked or ax is axes[0], not stacked or ax is axes[-1])
-        )
+        labelled = stacked or ax is axes[0], not stacked or ax is axes[-1]
+        _mark_sets(ax, fit.data.axes, picked, labelled)
         ax.set_title(title, fontsize="medium")
     axes[-1].figure.colorbar(image, ax=list(axes), label="noise sd", extend="both", shrink=0.6)
     return list(axes)
@@ -97,94 +95,101 @@ def arrangement(fit: Decomposition, count: int) -> tuple[tuple[int, int], tuple[
 def panels(fit: Decomposition, modules: Any = None) -> list[str]:
     """Return the titles of the panels of `heatmaps`."""
     alone = _alone(fit, modules)
-    parts = [
-        *map(module_name, alone),
-        *(["other modules"] if len(alone) < len(fit.modules) else []),
-        "noise",
-    ]
-    return ["data", *(f"{'+' if at else '='} {name}" for at, name in enumerate(parts))]
+    others = ["other modules"] if len(alone) < len(fit.modules) else []
+    first, *rest = [*map(module_name, alone), *others, "noise"]
+    return ["data", f"= {first}", *(f"+ {name}" for name in rest)]
 
 
 def missingness(data: Any, *, ax: Axes | None = None) -> Axes:
     """Draw where values are missing. In each row set, the fullest features are at the top.
 
     A pixel shows the share of holes among the cells that it stands for. A large grid is thinned.
+
+    Parameters
+    ----------
+    data : LinkedMatrices, Decomposition, DataFrame, ndarray, AnnData or MuData
+        The grid, as (features, samples), or a fit of it.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> ax = lmf.pl.missingness(lmf.simulate({"rna": 150}, 60, missing=0.2).data)
+    >>> ax.get_yticklabels()[0].get_text().splitlines()
+    ['rna', '19% missing']
     """
     data = as_linked(data.data if isinstance(data, Decomposition) else data)
     data = data.take(*thinned(data))
     ax, (rows, cols) = style.axes(ax, 7, 4.6), data.axes
-    starts = [[_evenly(axis, at) for at in range(len(axis.names))] for axis in data.axes]
-    columns = np.concatenate([s.start + at for s, at in zip(cols.spans, starts[COLS], strict=True)])
-    strips = []
-    shares = []
-    for i, own in enumerate(starts[ROWS]):
+    starts = [[_evenly(axis, i) for i in range(len(axis.names))] for axis in data.axes]
+    columns, strips, labels = _in_grid(cols, starts[COLS]), [], []
+    widths = np.maximum(np.diff(columns, append=data.shape[COLS]), 1)
+    for i, lines in enumerate(starts[ROWS]):
         holes = np.isnan(data.row_set(i))
         holes = holes[np.argsort(holes.sum(axis=1), kind="stable")]
-        sums = np.add.reduceat(np.add.reduceat(holes, own, dtype=np.int32), columns, axis=1)
-        counts = (
-            np.maximum(np.diff(at, append=size), 1)
-            for at, size in zip((own, columns), holes.shape, strict=True)
-        )
-        strips.append(sums / np.outer(*counts))
-        shares.append(holes.mean())
+        sums = np.add.reduceat(np.add.reduceat(holes, lines, dtype=np.int32), columns, axis=1)
+        strips.append(sums / np.outer(np.maximum(np.diff(lines, append=len(holes)), 1), widths))
+        labels.append(f"{style.text(rows.names[i])}\n{holes.mean():.0%} missing")
     image = ax.imshow(
         np.vstack(strips), "Greys", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
     )
     _mark_sets(ax, data.axes, starts, (True, True), color=style.COLORS[1])
-    ax.set_yticklabels(
-        f"{style.text(name)}\n{share:.0%} missing"
-        for name, share in zip(rows.names, shares, strict=True)
-    )
+    ax.set_yticklabels(labels)
     ax.figure.colorbar(image, ax=ax, label="share missing", shrink=0.6)
     return ax
 
 
 def _alone(fit: Decomposition, modules: Any) -> list[int]:
+    """Return the modules that get a panel each."""
     chosen = chosen_modules(fit, modules)
     return sorted(strongest(fit, 3)) if modules is None else chosen
 
 
-def _evenly(axis: Axis, at: int) -> Ints:
+def _evenly(axis: Axis, i: int) -> Ints:
     """Return evenly spaced positions in a set. Row sets get equal numbers, column sets a share."""
-    size, total = axis.sizes[at], sum(axis.sizes)
+    size, total = axis.sizes[i], sum(axis.sizes)
     count = LINES // len(axis.names) if axis.side == ROWS else round(size * min(LINES / total, 1))
     return np.arange(max(count, 1)) * size // max(count, 1)
 
 
-def _ordered(fit: Decomposition, side: int, at: int, by_size: Sequence[int]) -> Ints:
-    axis = fit.data.axes[side]
-    covering = [fit.modules[k] for k in by_size if at in fit.modules[k].support[side]]
-    if not covering:
-        return _evenly(axis, at)
-    return np.argsort(covering[0].components[side][0, axis.spans[at]], kind="stable")[
-        _evenly(axis, at)
-    ]
+def _ordered(fit: Decomposition, axis: Axis, i: int, by_size: Sequence[int]) -> Ints:
+    """Return the positions to draw in a set, sorted by its largest module's first component."""
+    covering = [fit.modules[k] for k in by_size if i in fit.modules[k].support[axis.side]]
+    key = covering[0].components[axis.side][0, axis.spans[i]] if covering else range(axis.sizes[i])
+    return np.argsort(key, kind="stable")[_evenly(axis, i)]
+
+
+def _in_grid(axis: Axis, picked: Sequence[Ints]) -> Ints:
+    """Convert positions within each set to positions in the whole grid."""
+    return np.concatenate([span.start + at for span, at in zip(axis.spans, picked, strict=True)])
 
 
 def _mark_sets(
     ax: Axes,
     axes: Sequence[Axis],
     picked: Sequence[Sequence[Ints]],
-    names: tuple[bool, bool],
-    *,
+    labelled: tuple[bool, bool],
     color: str = "black",
 ) -> None:
-    for axis, own, line, ticks in zip(
-        axes, picked, (ax.axhline, ax.axvline), (ax.set_yticks, ax.set_xticks), strict=True
-    ):
-        ends = np.cumsum([0, *map(len, own)]) - 0.5
+    """Draw lines between the sets, and name the sets on the sides that are `labelled`."""
+    for axis in axes:
+        line, ticks = [(ax.axhline, ax.set_yticks), (ax.axvline, ax.set_xticks)][axis.side]
+        ends = np.cumsum([0, *map(len, picked[axis.side])]) - 0.5
+        few, middles = len(axis.names) <= MANY_SETS, (ends[:-1] + ends[1:]) / 2
         for end in ends[1:-1]:
-            line(end, color=color, linewidth=0.8 if len(own) <= MANY_SETS else 0.3)
-        labels, taken = [], -np.inf
-        for name, middle in zip(axis.names, (ends[:-1] + ends[1:]) / 2, strict=True):
-            fits = len(own) <= MANY_SETS or middle - taken >= LABEL_ROOM * ends[-1]
-            labels.append(style.text(name) if fits and names[axis.side] else "")
-            taken = middle if fits else taken
-        ticks(
-            (ends[:-1] + ends[1:]) / 2,
-            labels,
-            rotation=90 if axis.side == COLS and len(labels) > 2 else 0,
-            fontsize="small",
-        )
+            line(end, color=color, linewidth=0.8 if few else 0.3)
+        labels, previous = [], -np.inf
+        for name, middle in zip(axis.names, middles, strict=True):
+            fits = few or middle - previous >= LABEL_ROOM * ends[-1]
+            labels.append(style.text(name) if fits and labelled[axis.side] else "")
+            previous = middle if fits else previous
+        rotation = 90 if axis.side == COLS and len(labels) > 2 else 0
+        ticks(middles, labels, rotation=rotation, fontsize="small")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(True)

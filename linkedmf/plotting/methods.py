@@ -35,13 +35,9 @@ FAMILIES = {
 def paragraph(fit: Decomposition, *, tested: bool) -> str:
     """Describe the data, the settings and the result; and the tests, if it was `tested`."""
     rows, cols = fit.data.axes
-    platforms = "; ".join(
-        f"{name}, {counted(size, 'feature')}"
-        for name, size in zip(rows.names, rows.sizes, strict=True)
-    )
-    cohorts = "; ".join(
-        f"{name}, {size:,}" for name, size in zip(cols.names, cols.sizes, strict=True)
-    )
+    features = (counted(size, "feature") for size in rows.sizes)
+    platforms = "; ".join(map("{}, {}".format, rows.names, features))
+    cohorts = "; ".join(map("{}, {:,}".format, cols.names, cols.sizes))
     source = f" ({SOURCES[fit.method]})" if fit.method in SOURCES else ""
     sentences = [
         f"We decomposed {counted(len(rows.names), 'platform')} ({platforms}) on "
@@ -60,9 +56,8 @@ def paragraph(fit: Decomposition, *, tested: bool) -> str:
             sentences.append(f"Of {name}, the {len(kept):,} most variable features were kept.")
     if (solver := fit.solution.solver) and solver.shrinkage is ShrinkageRule.EVB:
         sentences.append(
-            f"{CENTERS[solver.center]}, and {NOISES[solver.noise]}. Missing "
-            "values "
-            "were estimated within the fit, and ranks were chosen by empirical variational Bayes."
+            f"{CENTERS[solver.center]}, and {NOISES[solver.noise]}. Missing values were estimated "
+            "within the fit, and ranks were chosen by empirical variational Bayes."
         )
     ending = "" if fit.converged else " The fit had not converged."
     sentences.append(
@@ -72,9 +67,8 @@ def paragraph(fit: Decomposition, *, tested: bool) -> str:
     if tested:
         sentences.append(
             "Scores were tested against numeric covariates by linear regression, against "
-            "categorical "
-            "ones by analysis of variance, and against any survival times by Cox regression. The "
-            "false "
-            "discovery rate was controlled over all tests (Benjamini and Hochberg)."
+            "categorical ones by analysis of variance, and against any survival times by Cox "
+            "regression. The false discovery rate was controlled over all tests (Benjamini and "
+            "Hochberg)."
         )
     return " ".join(sentences)

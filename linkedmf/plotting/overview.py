@@ -1,5 +1,7 @@
 """Where the modules lie, and what they explain."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
@@ -11,6 +13,8 @@ from linkedmf.plotting import style
 from linkedmf.tools.access import check_fit
 from linkedmf.tools.variance import variance_explained
 
+PERCENTAGE: dict[str, Any] = {"va": "center", "fontsize": 7, "bbox": {"color": "white", "pad": 0}}
+
 
 def strongest(fit: Decomposition, most: int) -> list[int]:
     """Return the positions of the modules that explain most, in that order."""
@@ -21,8 +25,28 @@ def strongest(fit: Decomposition, most: int) -> list[int]:
 def modules(fit: Decomposition, *, most: int = 25, ax: Axes | None = None) -> Axes:
     """Map the modules over the grid: a row for each, with a dot on every set that it covers.
 
-    A row set's dot has the area of the module's share of its variance. The `most` modules that
-    explain most are shown.
+    A row set's dot has the area of the module's share of its variance.
+
+    Parameters
+    ----------
+    fit : Decomposition
+        A fit by any method.
+    most : int, default 25
+        The number of modules to show: those that explain most.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
+    >>> lmf.pl.modules(fit).get_yticklabels()[0].get_text()
+    'module 0 (rank 1)'
     """
     check_fit(fit)
     check_count("most", most, 1)
@@ -30,27 +54,19 @@ def modules(fit: Decomposition, *, most: int = 25, ax: Axes | None = None) -> Ax
     ax = style.axes(ax, 3.2 + 0.62 * len(rows) + 0.35 * len(cols), 1.9 + 0.3 * len(shown))
     if not shown:
         return style.nothing(ax)
-    shares = variance_explained(fit).set_index(["source", "row_set"])["share"].to_dict()
+    table = variance_explained(fit).set_index(["source", "row_set"])["share"].to_dict()
     places = [*(1.8 * np.arange(len(rows))), *(1.8 * len(rows) + 0.5 + np.arange(len(cols)))]
     for y, k in enumerate(shown):
         support = fit.modules[k].support
-        own = np.array([max(shares.get((module_name(k), rows[i]), 0), 0) for i in support.rows])
+        shares = np.array([max(table.get((module_name(k), rows[i]), 0), 0) for i in support.rows])
         left = [places[i] for i in support.rows]
         right = [places[len(rows) + j] for j in support.cols]
         ax.axhline(y, color=style.LIGHT, linewidth=0.5, zorder=0)
-        ax.scatter(left, [y] * len(left), 8 + 500 * own, style.COLORS[0], linewidths=0)
+        ax.scatter(left, [y] * len(left), 8 + 500 * shares, style.COLORS[0], linewidths=0)
         ax.scatter(right, [y] * len(right), 50, style.COLORS[1], marker="s")
-        for x, share in zip(left, own, strict=True):
+        for x, share in zip(left, shares, strict=True):
             offset = 2 + np.sqrt(8 + 500 * share) / 2, 0
-            ax.annotate(
-                f"{share:.1%}",
-                (x, y),
-                offset,
-                textcoords="offset points",
-                va="center",
-                fontsize=7,
-                bbox={"color": "white", "pad": 0},
-            )
+            ax.annotate(f"{share:.1%}", (x, y), offset, textcoords="offset points", **PERCENTAGE)
     ax.set_xticks(
         places, map(style.text, (*rows, *cols)), rotation=45, ha="left", rotation_mode="anchor"
     )
@@ -61,17 +77,34 @@ def modules(fit: Decomposition, *, most: int = 25, ax: Axes | None = None) -> Ax
     ax.xaxis.tick_top()
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    more = (
-        f"\nThe {len(shown)} largest of {len(fit.modules)} modules"
-        if len(shown) < len(fit.modules)
-        else ""
-    )
+    total = len(fit.modules)
+    more = f"\nThe {len(shown)} largest of {total} modules" if len(shown) < total else ""
     ax.set_xlabel(f"● row set, with its share of variance   ■ column set{more}", fontsize="small")
     return ax
 
 
 def variance(fit: Decomposition, *, ax: Axes | None = None) -> Axes:
-    """Draw each row set's variance as a bar: six modules, the others, the means and noise."""
+    """Draw each row set's variance as a bar: six modules, the others, the means and noise.
+
+    Parameters
+    ----------
+    fit : Decomposition
+        A fit by any method.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
+    >>> [label.get_text() for label in lmf.pl.variance(fit).get_yticklabels()]
+    ['rna', 'protein']
+    """
     table, rows = variance_explained(fit), fit.data.row_sets
     ax = style.axes(ax, 7.5, max(1.3 + 0.45 * len(rows), 2.6))
     named = [module_name(k) for k in sorted(strongest(fit, len(style.COLORS) - 1))]
@@ -85,14 +118,7 @@ def variance(fit: Decomposition, *, ax: Axes | None = None) -> Axes:
     for name in shown:
         shares = table[sources == name].groupby("row_set", sort=False)["share"].sum().to_dict()
         widths = np.array([max(shares.get(row_set, 0), 0) for row_set in rows])
-        ax.barh(
-            range(len(rows)),
-            widths,
-            left=left,
-            color=colors[name],
-            edgecolor="white",
-            linewidth=0.5,
-        )
+        ax.barh(range(len(rows)), widths, left=left, color=colors[name], ec="white", lw=0.5)
         left += widths
     ax.set_yticks(range(len(rows)), map(style.text, rows))
     ax.set(

@@ -35,7 +35,7 @@ class Picture(NamedTuple):
 
     section: str
     caption: str
-    address: str
+    address: str  # the SVG itself, as a data URL
 
 
 def report(
@@ -53,110 +53,104 @@ def report(
 
     Parameters
     ----------
-    covariates, **tests
-        As in `tl.associate`, such as `adjust` and `survival`.
-    holdout
+    fit : Decomposition
+        A fit by any method.
+    path : str or path-like
+        The HTML file to write. One that exists is replaced.
+    covariates : DataFrame, Series, AnnData or MuData, optional
+        A table of shape (samples, covariates) to test the components against, as in
+        `tl.associate`. By default the page has no tests.
+    holdout : Holdout, optional
         The result of `lmf.holdout`, to show held-out against imputed values.
+    title : str, default "linkedmf report"
+        The heading of the page.
+    **tests
+        Options of `tl.associate`, such as `adjust` and `survival`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     lmf.report(fit, page := pathlib.Path(folder, "report.html"), title="A pilot study")
+    ...     "<h1>A pilot study</h1>" in page.read_text("utf-8")
+    True
     """
     check_fit(fit)
     with replacing(path) as staged:
-        found = None if covariates is None else associate(fit, covariates, **tests)
-        staged.write_text(page(fit, covariates, found, holdout, title), "utf-8", "replace")
+        associations = None if covariates is None else associate(fit, covariates, **tests)
+        staged.write_text(page(fit, covariates, associations, holdout, title), "utf-8", "replace")
 
 
 def page(
-    fit: Decomposition, covariates: Any, found: pd.DataFrame | None, holdout: Any, title: str
+    fit: Decomposition, covariates: Any, associations: pd.DataFrame | None, holdout: Any, title: str
 ) -> str:
-    """Return the report's HTML. `found` is the table of associations."""
+    """Return the report's HTML. `associations` is the table of associations."""
     # Text stays text in the figures, so the browser's fonts draw any script.
     with (
         mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "linkedmf"}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        warnings.simplefilter("ignore", DataWarning)  # the tests have given them
-        pictures = list(_pictures(fit, covariates, found, holdout))
+        warnings.simplefilter("ignore", DataWarning)  # `associate` has already warned of these
+        pictures = list(_pictures(fit, covariates, associations, holdout))
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     environment.filters["cell"] = _cell
-    settings = {"method": fit.method, **fit.settings} | {
-        f"family of {name}": own for name, own in fit.families.items()
-    }
+    families = {f"family of {name}": family for name, family in fit.families.items()}
     return environment.from_string(TEMPLATE.read_text("utf-8")).render(
         title=title,
         fit=fit,
         pictures=pictures,
-        tests=None if found is None else found[:SHOWN_TESTS],
-        tested=0 if found is None else len(found),
-        discoveries=0 if found is None else int((found["q_value"] < DISCOVERY_RATE).sum()),
+        tests=None if associations is None else associations[:SHOWN_TESTS],
+        tested=0 if associations is None else len(associations),
+        discoveries=0 if associations is None else sum(associations["q_value"] < DISCOVERY_RATE),
         holdout=holdout,
-        settings=settings,
-        methods=paragraph(fit, tested=found is not None),
+        settings={"method": fit.method, **fit.settings, **families},
+        methods=paragraph(fit, tested=associations is not None),
     )
 
 
 def _pictures(
-    fit: Decomposition, covariates: Any, found: pd.DataFrame | None, holdout: Any
+    fit: Decomposition, covariates: Any, associations: pd.DataFrame | None, holdout: Any
 ) -> Iterator[Picture]:
     rows, cols = map(len, (fit.data.row_sets, fit.data.col_sets))
-    yield _picture(
-        "Data", "Where values are missing.", (7, 4.2), partial(grids.missingness, fit.data)
-    )
+    draw: Callable[..., Any] = partial(grids.missingness, fit.data)
+    yield _picture("Data", "Where values are missing.", (7, 4.2), draw)
     size = 3.4 + 0.62 * rows + 0.35 * cols, 1.9 + 0.3 * min(len(fit.modules), 25)
-    yield _picture(
-        "Modules", "The sets that each module covers.", size, partial(overview.modules, fit)
-    )
-    yield _picture(
-        "Modules",
-        "Variance explained.",
-        (7.5, max(1.3 + 0.45 * rows, 2.6)),
-        partial(overview.variance, fit),
-    )
+    draw = partial(overview.modules, fit)
+    yield _picture("Modules", "The sets that each module covers.", size, draw)
+    size = 7.5, max(1.3 + 0.45 * rows, 2.6)
+    yield _picture("Modules", "Variance explained.", size, partial(overview.variance, fit))
     caption = "The data, less its means, as modules plus noise. Holes are grey."
     shape, size = grids.arrangement(fit, len(grids.panels(fit)))
     yield _picture("Modules", caption, size, lambda ax: grids.heatmaps(fit, axes=ax), shape)
-    yield _picture(
-        "Modules",
-        "Each row set's spectrum, and the threshold of noise.",
-        (6.5, 3.8),
-        partial(validation.spectrum, fit),
-    )
+    caption = "Each row set's spectrum, and the threshold of noise."
+    yield _picture("Modules", caption, (6.5, 3.8), partial(validation.spectrum, fit))
     for k in overview.strongest(fit, SHOWN_COMPONENTS):
         module = fit.modules[k]
         n = max(20 // len(module.row_sets), 3)
         size = 5.2, 1.2 + 0.19 * n * len(module.row_sets)
-        yield _picture(
-            "Components",
-            "The features that lead a large module.",
-            size,
-            partial(components.loadings, fit, module=k, n=n),
-        )
-        if found is None:
+        draw = partial(components.loadings, fit, module=k, n=n)
+        yield _picture("Components", "The features that lead a large module.", size, draw)
+        if associations is None:
             draw = partial(components.scores, fit, x=(k, 0), y=(k, 1) if module.rank > 1 else None)
             yield _picture("Components", "Its scores.", (5.2, 4), draw)
-    if found is not None:
-        drawable = found[(found["module"] != MEANS) & (found["test"] != "cox")]
-        for test in drawable.drop_duplicates(["module", "component"])[:SHOWN_COMPONENTS].to_dict(
-            "records"
-        ):
-            at = test["module"], test["component"]
-            draw = partial(
-                components.scores, fit, by=test["covariate"], covariates=covariates, x=at
-            )
-            yield _picture(
-                "Associations",
-                f"Scores by {test['covariate']}: q = {test['q_value']:.2g}.",
-                (4.6, 3.8),
-                draw,
-            )
+    if associations is not None:
+        drawable = associations[(associations["module"] != MEANS) & (associations["test"] != "cox")]
+        strongest = drawable.drop_duplicates(["module", "component"])[:SHOWN_COMPONENTS]
+        for test in strongest.to_dict("records"):
+            name, component = test["covariate"], (test["module"], test["component"])
+            draw = partial(components.scores, fit, by=name, covariates=covariates, x=component)
+            caption = f"Scores by {name}: q = {test['q_value']:.2g}."
+            yield _picture("Associations", caption, (4.6, 3.8), draw)
     if holdout is not None:
-        for name in holdout.cells["row_set"].unique():
-            kind = holdout.cells["kind"][holdout.cells["row_set"].isin([name])].iloc[0]
+        for name, kind in holdout.cells.drop_duplicates("row_set")[["row_set", "kind"]].to_numpy():
             draw = partial(validation.holdout, holdout, row_set=name, kind=kind)
-            yield _picture(
-                "Imputation", f"Held-out against imputed values of {name}.", (5.6, 4.2), draw
-            )
+            caption = f"Held-out against imputed values of {name}."
+            yield _picture("Imputation", caption, (5.6, 4.2), draw)
 
 
 def _picture(

@@ -7,12 +7,12 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-# Okabe and Ito's. Past seven, the markers tell categories apart.
+# Okabe and Ito's palette. With over seven categories, the markers tell them apart.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 MARKERS = "osD^v<>"
 GREY, LIGHT = "#8C8C8C", "#D9D9D9"
 DIVERGING, SEQUENTIAL = "RdBu_r", "viridis"
-LONGEST = 32
+LONGEST = 32  # characters of a label
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -46,8 +46,8 @@ def legend(
 ) -> None:
     """Put a legend beside the axes."""
     ax.legend(
-        [Line2D([], [], **dict[str, Any](linestyle="") | own) for own in looks],
-        [f" {text(label)}" for label in labels],  # it would skip one that starts with an underscore
+        [Line2D([], [], **dict[str, Any](linestyle="") | look) for look in looks],
+        [f" {text(label)}" for label in labels],  # matplotlib hides a label that starts with _
         title=None if title is None else text(title),
         loc="upper left",
         bbox_to_anchor=(1, 1),

@@ -1,6 +1,7 @@
-"""What the tools and the plots ask of a fit."""
+"""The checked arguments of the tools and the figures: fits, modules and covariates."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,10 @@ from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.inputs.alignment import EXAMPLES
 from linkedmf.core.inputs.spelling import respelled
-from linkedmf.core.memory import check_dense
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.linalg.arrays import Floats, Ints
 
-MOST_DRAWN = 2**25  # cells
+MOST_DRAWN = 2**25  # cells that a figure reads: 256 MiB in double precision
 
 
 def check_fit(fit: Any) -> None:
@@ -39,17 +39,28 @@ def chosen_modules(fit: Decomposition, modules: Any) -> list[int]:
     return list(dict.fromkeys(map(int, chosen)))
 
 
-def standardized(fit: Decomposition, i: int) -> Floats:
-    """Return a row set on the model's scale, less its means and over its noise. Holes are NaN."""
-    means, sd = fit.model.means[i], fit.model.noise_sd[i]
-    check_dense((means.shape[1], fit.data.shape[COLS]), 4 * 8)
-    return np.hstack(
-        [(fit.working.block(i, j) - means[j][:, None]) / sd[j][:, None] for j in range(len(means))]
-    )
+def removed_set_means(fit: Decomposition) -> bool:
+    """Whether the differences between column sets are in the fit's means, and not its scores."""
+    return fit.settings.get("center") is True
+
+
+def column_set_codes(data: LinkedMatrices) -> Ints:
+    """Return the position of each sample's column set."""
+    return np.repeat(np.arange(len(data.col_sets)), data.axes[COLS].sizes)
+
+
+def standardized(fit: Decomposition, i: int, features: Ints, samples: Sequence[Ints]) -> Floats:
+    """Return part of row set i on the model's scale, less its means and over its noise sd.
+
+    `samples` holds positions within each column set. Holes are NaN.
+    """
+    means, sd = fit.model.means[i][:, features, None], fit.model.noise_sd[i][:, features, None]
+    blocks = (fit.working.chunked(i, j).take(features, kept) for j, kept in enumerate(samples))
+    return np.hstack([(block.dense() - means[j]) / sd[j] for j, block in enumerate(blocks)])
 
 
 def thinned(data: LinkedMatrices) -> list[list[Ints]]:
-    """Return each set's positions, with every nth on the long side where a grid is large."""
+    """Return the positions to draw in each set. A large grid keeps every nth of its long side."""
     step = -(-data.shape[ROWS] * data.shape[COLS] // MOST_DRAWN)
     long = int(data.shape[COLS] > data.shape[ROWS])
     return [
@@ -75,11 +86,9 @@ def by_sample(fit: Decomposition, table: Any) -> pd.DataFrame:
             f"No sample of the fit ({listing(labels, EXAMPLES)}) is in the index of the covariates "
             f"({listing(frame.index, EXAMPLES)})."
         )
-    for noun, own in (("samples", used.index), ("columns", used.columns)):
-        if not own.is_unique:
-            raise InputError(
-                f"The covariates repeat the {noun} {listing(own[own.duplicated()].unique())}."
-            )
+    for noun, names in (("samples", used.index), ("columns", used.columns)):
+        if len(repeated := names[names.duplicated()].unique()):
+            raise InputError(f"The covariates repeat the {noun} {listing(repeated)}.")
     if len(absent := labels[~labels.isin(used.index)]):
         message = (
             f"The covariates lack {counted(len(absent), 'sample')} of the fit: {listing(absent)}."
@@ -91,3 +100,15 @@ def by_sample(fit: Decomposition, table: Any) -> pd.DataFrame:
 def is_numeric(values: pd.Series) -> bool:
     """Whether a covariate is a quantity, and not a category."""
     return values.infer_objects().dtype.kind in "iuf"
+
+
+def as_floats(values: pd.Series) -> Floats:
+    """Return a numeric covariate as an array, with NaN where it is missing."""
+    return np.asarray(values.astype("Float64").to_numpy(float, na_value=np.nan))
+
+
+def level_codes(values: pd.Series) -> tuple[Ints, pd.Index]:
+    """Return a categorical covariate's codes, −1 where it is missing, and its sorted levels."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.map(str, na_action="ignore")
+    return pd.factorize(values, sort=True)

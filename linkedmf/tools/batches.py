@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linkedmf.classic.common.regressions import observed_means
 from linkedmf.core.errors import InputError
 from linkedmf.core.grid.linked import LinkedMatrices, as_linked
 from linkedmf.core.grid.presence import COLS
 from linkedmf.core.preprocess.preparation import Preparation
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.seeds import generator
-from linkedmf.linalg.arrays import Floats
-from linkedmf.tools.access import chosen_modules
+from linkedmf.tools.access import chosen_modules, column_set_codes, removed_set_means
 
-NEIGHBORS, MOST_SAMPLES = 10, 2000
+NEIGHBORS = 10
+MOST_SAMPLES = 2000  # among which neighbours are sought, since every pair is compared
 
 
 def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
@@ -25,36 +26,42 @@ def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
 
     Parameters
     ----------
-    modules
-        The positions of the modules to remove; by default those that leave out a column set in
+    fit : Decomposition
+        A fit by any method.
+    modules : int or list of int, optional
+        The positions of the modules to remove. By default, those that leave out a column set in
         which their row sets were observed. Biology that only some batches have goes with them.
+
+    Returns
+    -------
+    LinkedMatrices
+        The corrected values, with the shape and the labels of `fit.data`.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> data = lmf.simulate(200, {"batch 1": 50, "batch 2": 40}).data
+    >>> lmf.tl.remove_batch(lmf.ev_bidifac(data)).shape
+    (200, 90)
     """
     chosen, data, preparation = chosen_modules(fit, modules), fit.data, fit.preparation
     _check_batches(data)
     observed = np.array([[block is not None for block in row] for row in data.blocks])
+    supports = [fit.modules[k].support for k in chosen]
     if modules is None:
-        chosen = [
-            k
-            for k in chosen
-            if np.delete(
-                observed[list(fit.modules[k].support.rows)], fit.modules[k].support.cols, axis=1
-            ).any()
-        ]
-    kept = {m.support: fit.model.modules[m.support] for m in (fit.modules[k] for k in chosen)}
-    unwanted = fit.with_model(modules=kept).signal()
-    spans, cleaned = data.axes[COLS].spans, []
+        supports = [s for s in supports if np.delete(observed[list(s.rows)], s.cols, axis=1).any()]
+    unwanted = fit.with_model(modules={s: fit.model.modules[s] for s in supports}).signal()
+    spans, centered, cleaned = data.axes[COLS].spans, removed_set_means(fit), []
     for i, family in enumerate(preparation.families):
         if family.name == "binary":
             cleaned.append(data.row_set(i))
             continue
         values = fit.working.row_set(i) - unwanted.row_set(i)
-        overall = _means(values)
+        overall = observed_means(values)
         for j, span in enumerate(spans):
-            # The fit's own means are shrunk where a batch has few values.
-            centered = fit.settings.get("center") is True
-            values[:, span] += overall - (
-                fit.model.means[i][j][:, None] if centered else _means(values[:, span])
-            )
+            # The fit's means are better than plain ones: they are shrunk where a batch is small.
+            means = fit.model.means[i][j] if centered else observed_means(values[:, span])
+            values[:, span] += (overall - means)[:, None]
         cleaned.append(family.outward(values))
     return LinkedMatrices.build(
         data.axes, lambda i, j: cleaned[i][:, spans[j]] if observed[i, j] else None
@@ -64,42 +71,51 @@ def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
 def batch_effect(data: Any, *, family: Any = "auto", seed: int = 0) -> pd.DataFrame:
     """Measure how much each row set tells its column sets apart, before or after `remove_batch`.
 
+    Parameters
+    ----------
+    data : LinkedMatrices
+        A grid whose two or more column sets are the batches.
+    family : str or dict, default "auto"
+        "gaussian", "counts", "intensity" or "binary", or a dict of those by row set. "auto"
+        guesses each from its values.
+    seed : int, default 0
+        Seeds the choice of samples, where there are over 2,000.
+
     Returns
     -------
     DataFrame
         By `row_set`: the share of its variance that lies `between` the column sets' means, and the
         share of each sample's ten nearest `neighbors` that are in its own column set, beside the
         share that would be by `chance`. Neighbours are sought among at most 2,000 samples.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> data = lmf.simulate(200, {"batch 1": 50, "batch 2": 40}).data
+    >>> before = lmf.tl.batch_effect(data)
+    >>> after = lmf.tl.batch_effect(lmf.tl.remove_batch(lmf.ev_bidifac(data)))
+    >>> bool(after.loc[0, "neighbors"] < before.loc[0, "neighbors"])
+    True
     """
     data = as_linked(data)
     _check_batches(data)
     working, table = Preparation.of(data, family).inward(data), []
-    cohorts = np.repeat(np.arange(len(data.col_sets)), data.axes[COLS].sizes)
     for i, name in enumerate(data.row_sets):
         values = working.row_set(i)
-        values -= _means(values)
-        between = sum(
-            np.sum(_means(values[:, s]) ** 2 * ~np.isnan(values[:, s]))
-            for s in data.axes[COLS].spans
-        )
+        values -= observed_means(values)[:, None]
+        blocks = (values[:, span] for span in data.axes[COLS].spans)
+        between = sum(observed_means(b) ** 2 @ np.sum(~np.isnan(b), axis=1) for b in blocks)
         share = between / (np.nansum(values**2) or np.inf)
-        some = generator(seed).permutation(np.flatnonzero(~np.isnan(values).all(axis=0)))[
-            :MOST_SAMPLES
-        ]
-        values, own = np.nan_to_num(values[:, some]), cohorts[some]
-        gram = values.T @ values
-        lengths = np.sqrt(np.diag(gram)) + 1e-300
-        nearness = gram / lengths / lengths[:, None] - 3 * np.eye(len(some))
-        nearest = np.argsort(-nearness, axis=1)[:, : max(min(NEIGHBORS, len(some) - 1), 1)]
-        chance = (np.mean(np.bincount(own)[own]) - 1) / max(len(some) - 1, 1)
-        table.append((name, share, np.mean(own[nearest] == own[:, None]), chance))
+        present = np.flatnonzero(~np.isnan(values).all(axis=0))
+        samples = generator(seed).permutation(present)[:MOST_SAMPLES]
+        values, batches = np.nan_to_num(values[:, samples]), column_set_codes(data)[samples]
+        lengths = np.linalg.norm(values, axis=0) + 1e-300
+        cosines = values.T @ values / lengths / lengths[:, None]
+        np.fill_diagonal(cosines, -np.inf)
+        nearest = np.argsort(-cosines, axis=1)[:, : max(min(NEIGHBORS, len(samples) - 1), 1)]
+        chance = (np.mean(np.bincount(batches)[batches]) - 1) / max(len(samples) - 1, 1)
+        table.append((name, share, np.mean(batches[nearest] == batches[:, None]), chance))
     return pd.DataFrame(table, columns=["row_set", "between", "neighbors", "chance"])
-
-
-def _means(values: Floats) -> Floats:
-    return np.asarray(np.nansum(values, axis=1) / np.maximum(np.sum(~np.isnan(values), axis=1), 1))[
-        :, None
-    ]
 
 
 def _check_batches(data: LinkedMatrices) -> None:

@@ -1,7 +1,7 @@
 """Gene sets whose members follow a component more than other genes do."""
 
 import os
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,30 +9,46 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from linkedmf.classic.common.regressions import observed_means
 from linkedmf.core.errors import InputError, check_count, listing, quote
-from linkedmf.core.grid.presence import COLS, ROWS
+from linkedmf.core.grid.presence import COLS
 from linkedmf.core.inputs.alignment import EXAMPLES
+from linkedmf.core.memory import check_dense
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.io.tables.files import read_text
 from linkedmf.linalg.arrays import Floats, Sparse
 from linkedmf.tools.access import chosen_modules, standardized
 from linkedmf.tools.significance import with_q_values
 
-COLUMNS = [
-    "module",
-    "component",
-    "row_set",
-    "gene_set",
-    "size",
-    "correlation",
-    "statistic",
-    "p_value",
-]
-FEWEST_VALUES = 5
+COLUMNS = ["module", "component", "row_set", "gene_set"]
+RESULTS = ["size", "correlation", "statistic", "p_value"]
+FEWEST_VALUES = 5  # of a feature, for its correlation with the scores to count
+BYTES_PER_CELL = 32  # four copies of a row set
 
 
 def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
-    """Read gene sets. Each line holds a name, a description and the genes, separated by tabs."""
+    """Read gene sets from a GMT file.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A text file whose lines each hold a name, a description and the genes, separated by tabs.
+
+    Returns
+    -------
+    dict
+        From each set's name to the list of its genes.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import linkedmf as lmf
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "sets.gmt")
+    ...     _ = path.write_text("repair\\tmismatch repair\\tMLH1\\tMSH2")
+    ...     lmf.tl.read_gmt(path)
+    {'repair': ['MLH1', 'MSH2']}
+    """
     sets: dict[str, list[str]] = {}
     for number, line in enumerate(read_text(Path(path)).split("\n"), 1):
         if line.strip() and not line.startswith("#"):
@@ -54,99 +70,94 @@ def enrich(
 ) -> pd.DataFrame:
     """Test whether a set's features correlate with a component more, or less, than the others do.
 
-    Genes that move together are not independent evidence. As in CAMERA, the variance of a set's
+    Genes that move together are not independent observations. As in CAMERA, the variance of a set's
     mean is inflated by the correlation that its members keep once the component is taken out.
 
     Parameters
     ----------
-    gene_sets
-        A GMT file, or a dict from a name to genes. Letter case is ignored.
-    modules
-        The positions of the modules to test; by default all.
-    genes
-        Gives the gene of a feature whose label is something else, such as a site or a probe.
-    min_size
+    fit : Decomposition
+        A fit by any method.
+    gene_sets : str, path-like or dict
+        A GMT file, or a dict from a set's name to its genes. Letter case is ignored.
+    modules : int or list of int, optional
+        The positions of the modules to test. By default, all.
+    genes : dict or callable, optional
+        Gives the gene of a feature whose label is something else, such as a site or a probe. By
+        default the labels are the genes.
+    min_size : int, default 5
         The fewest features of a row set that a set must have to be tested there.
 
     Returns
     -------
     DataFrame
         By `module`, `component`, `row_set` and `gene_set`, the smallest `p_value` first. The
-        `statistic` is positive if the set rises with the scores, and `correlation` is that among
-        its members. `q_value` controls the false discovery rate over the whole table.
+        `statistic` is positive if the set rises with the scores, `size` counts its members, and
+        `correlation` is that among them. `q_value` controls the false discovery rate over the
+        whole table.
 
     References
     ----------
     Wu, D. and Smyth, G. K. (2012). Camera: a competitive gene set test accounting for inter-gene
     correlation. Nucleic Acids Research, 40(17), e133.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
+    >>> highest = fit.modules[0].loadings.loc["rna"].iloc[:, 0].nlargest(15).index
+    >>> lmf.tl.enrich(fit, {"highest": highest})[["module", "row_set", "size"]].head(1)
+       module row_set  size
+    0       0     rna    15
     """
     chosen, (rows, cols) = chosen_modules(fit, modules), fit.data.axes
     check_count("min_size", min_size, 2)
     sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
-    members = (
-        pd.Series({name: list(own) for name, own in sets.items()}, dtype=object)
-        .reset_index(drop=True)
-        .explode()
-        .dropna()
-    )
-    listed = pd.DataFrame(
-        {"set": members.index, "gene": members.map(str).str.upper().to_numpy()}
-    ).drop_duplicates()
-    names, found, matched = np.array(list(sets), object), [], False
+    pairs = [(s, gene) for s, members in enumerate(sets.values()) for gene in members]
+    listed = pd.DataFrame(pairs, columns=["set", "gene"], dtype=object).dropna()
+    listed = listed.assign(gene=[str(gene).upper() for gene in listed["gene"]]).drop_duplicates()
+    names, tables, matched = np.array(list(sets), object), [], False
     for i, labels in enumerate(rows.labels):
         membership = _membership(listed, labels, genes, len(sets))
         if not (membership.sum(axis=1) >= min_size).any():
             continue
-        matched, values = True, standardized(fit, i)
-        alike: dict[Hashable, list[int]] = {}
-        for k in chosen:
-            if i in fit.modules[k].support.rows:
-                alike.setdefault(fit.modules[k].support[COLS], []).append(k)
-        for ks in alike.values():
-            inside = cols.within(fit.modules[ks[0]].support[COLS]) & ~np.isnan(values).all(axis=0)
-            scores = np.vstack([fit.modules[k].components[COLS][:, inside] for k in ks])
+        check_dense((len(labels), sum(cols.sizes)), BYTES_PER_CELL)
+        values = standardized(fit, i, np.arange(len(labels)), list(map(np.arange, cols.sizes)))
+        matched, supports = True, {k: fit.modules[k].support for k in chosen}
+        covering = {k: support.cols for k, support in supports.items() if i in support.rows}
+        for col_sets in dict.fromkeys(covering.values()):  # modules on these are tested together
+            group = [k for k in covering if covering[k] == col_sets]
+            inside = cols.within(col_sets) & ~np.isnan(values).all(axis=0)
+            scores = np.vstack([fit.modules[k].components[COLS][:, inside] for k in group])
             table = _camera(values[:, inside], scores, membership, min_size)
-            index = np.array([(k, c) for k in ks for c in range(fit.modules[k].rank)])[
-                table.pop("at")
-            ]
+            keys = np.array([(k, c) for k in group for c in range(fit.modules[k].rank)])
+            table["module"], table["component"] = keys[table["component"]].T
             table["gene_set"] = names[table["gene_set"]]
-            found.append(
-                table.assign(
-                    module=index[:, 0],
-                    component=index[:, 1],
-                    row_set=rows.name_index[[i] * len(table)],
-                )
-            )
+            tables.append(table.assign(row_set=rows.name_index[[i] * len(table)]))
     if not matched:
         raise InputError(
             f"No gene set has {min_size} of the fit's features. The sets hold "
-            f"{listing(listed['gene'], EXAMPLES)}, "
-            f"and the features are {listing(fit.data.axes[ROWS].labels[0], EXAMPLES)}. Map them "
-            "with genes=."
+            f"{listing(listed['gene'], EXAMPLES)}, and the features are "
+            f"{listing(rows.labels[0], EXAMPLES)}. Map them with genes=."
         )
-    return with_q_values(pd.concat(found)[COLUMNS] if found else pd.DataFrame(columns=COLUMNS))
+    columns = COLUMNS + RESULTS
+    return with_q_values(pd.concat(tables)[columns] if tables else pd.DataFrame(columns=columns))
 
 
 def _membership(listed: pd.DataFrame, labels: pd.Index, genes: Any, count: int) -> Sparse:
-    """Return sets × features."""
-    own = labels if genes is None else labels.map(genes)
-    features = pd.DataFrame(
-        {"gene": [str(gene).upper() for gene in own], "feature": range(len(own))}
-    )
-    pairs = listed.merge(features[own.notna()])
-    return scipy.sparse.csr_array(
-        (np.ones(len(pairs)), (pairs["set"], pairs["feature"])), (count, len(labels))
-    )
+    """Return the (sets, features) matrix that is 1 where a feature's gene is in a set."""
+    symbols = labels if genes is None else labels.map(genes)
+    features = pd.DataFrame({"gene": [str(gene).upper() for gene in symbols]}, dtype=object)
+    pairs = listed.merge(features.reset_index(names="feature")[symbols.notna()])
+    cells = pairs[["set", "feature"]].to_numpy(int).T
+    return scipy.sparse.csr_array((np.ones(len(pairs)), tuple(cells)), (count, len(labels)))
 
 
 def _camera(values: Floats, scores: Floats, membership: Sparse, min_size: int) -> pd.DataFrame:
     """Test each set against each row of `scores`."""
-    counts = np.sum(~np.isnan(values), axis=1, keepdims=True)
-    values = np.nan_to_num(
-        values - np.nansum(values, axis=1, keepdims=True) / np.maximum(counts, 1)
-    )
+    counts = np.sum(~np.isnan(values), axis=1)
+    values = np.nan_to_num(values - observed_means(values)[:, None])
     lengths = np.linalg.norm(values, axis=1)
-    usable = (counts[:, 0] >= FEWEST_VALUES) & (lengths > 1e-9)
+    usable = (counts >= FEWEST_VALUES) & (lengths > 1e-9)
     values, membership = values[usable] / lengths[usable, None], membership[:, usable]
     total, sizes = len(values), membership.sum(axis=1)
     tested = np.flatnonzero((sizes >= min_size) & (sizes <= total - min_size))
@@ -156,21 +167,21 @@ def _camera(values: Floats, scores: Floats, membership: Sparse, min_size: int) -
     scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-300
     correlations = np.clip(values @ scores.T, -0.999, 0.999)
     sums = membership @ values
-    inflation = (np.vecdot(sums, sums)[:, None] - (sums @ scores.T) ** 2) / (
-        membership @ (1 - correlations**2)
-    )
+    # The variance of a set's sum of residuals, over what independent members would give.
+    inflation = np.vecdot(sums, sums)[:, None] - (sums @ scores.T) ** 2
+    inflation /= membership @ (1 - correlations**2)
     z = np.arctanh(correlations)
     z -= z.sum(axis=0) / max(total, 1)
     others = total - sizes
     gap = (membership @ z) / sizes * total / others
     pooled = (np.sum(z**2, axis=0) - gap**2 * sizes * others / total) / (total - 2)
     t = gap / np.sqrt(pooled * (np.maximum(inflation, 1) / sizes + 1 / others))
-    at, component = np.indices(t.shape).reshape(2, -1)
+    gene_set, component = np.indices(t.shape).reshape(2, -1)
     return pd.DataFrame(
         {
-            "at": component,
-            "gene_set": tested[at],
-            "size": sizes[at, 0].astype(int),
+            "component": component,
+            "gene_set": tested[gene_set],
+            "size": sizes[gene_set, 0].astype(int),
             "correlation": ((inflation - 1) / (sizes - 1)).ravel(),
             "statistic": t.ravel(),
             "p_value": 2 * scipy.stats.t.sf(np.abs(t.ravel()), min(values.shape[1], total) - 2),

@@ -8,7 +8,8 @@ from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.linalg.factors import directions
 from linkedmf.tools.access import check_fit
 
-# Noise keeps estimates of dependent vectors a little apart, but far less than unrelated ones.
+# Noise keeps the estimates of dependent vectors slightly independent. So vectors count as
+# independent only above this share of the value that unrelated vectors would give.
 LEAST_SHARE = 1 / 3
 COLUMNS = ["side", "set", "components", "size", "independence", "by_chance", "independent"]
 
@@ -18,6 +19,11 @@ def uniqueness(fit: Decomposition) -> pd.DataFrame:
 
     They are that, within each row set, the loadings of all the components on it are linearly
     independent, and within each column set their scores are (Lock, Park and Hoadley, 2022).
+
+    Parameters
+    ----------
+    fit : Decomposition
+        A fit by any method.
 
     Returns
     -------
@@ -35,23 +41,13 @@ def uniqueness(fit: Decomposition) -> pd.DataFrame:
     check_fit(fit)
     table = []
     for side, axis in enumerate(fit.data.axes):
-        for at, (name, span, size) in enumerate(
-            zip(axis.names, axis.spans, axis.sizes, strict=True)
-        ):
-            parts = [m.components[side][:, span] for m in fit.modules if at in m.support[side]]
+        for i, (name, size) in enumerate(zip(axis.names, axis.sizes, strict=True)):
+            covering = (module for module in fit.modules if i in module.support[side])
+            parts = [module.components[side][:, axis.spans[i]] for module in covering]
             units = directions(np.vstack([np.zeros((0, size)), *parts]))[0]
             units = units[units.any(axis=1)]
             least = np.sqrt(max(np.linalg.eigvalsh(units @ units.T).min(initial=1), 0))
             chance = max(1 - np.sqrt(max(len(units) - 1, 0) / size), 0)
-            table.append(
-                (
-                    KINDS[side],
-                    name,
-                    len(units),
-                    size,
-                    least,
-                    chance,
-                    len(units) <= size and least > LEAST_SHARE * chance,
-                )
-            )
+            independent = len(units) <= size and least > LEAST_SHARE * chance
+            table.append((KINDS[side], name, len(units), size, least, chance, independent))
     return pd.DataFrame(table, columns=COLUMNS)

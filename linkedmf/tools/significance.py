@@ -5,7 +5,8 @@ statsmodels is slow to import, so the other tools and the figures do not wait fo
 """
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,12 @@ import scipy
 
 from linkedmf.linalg.arrays import Floats, Ints
 
-LEAST_FREEDOM, FEWEST_EVENTS = 2, 3
-PERMUTATIONS, MOST_PERMUTED = 999, 1000
-COLLINEAR = 1e-8
+Test: TypeAlias = Callable[[Floats, Floats, Floats], Any]
+
+LEAST_DOF, FEWEST_EVENTS = 2, 3  # with fewer, no test is made
+PERMUTATIONS = 999  # so the smallest p-value is 0.001
+MOST_PERMUTED = 1000  # samples, since the test holds their Gram matrix
+COLLINEAR = 1e-8  # a direction whose root mean square is under this is rounding error
 
 
 def anova(scores: Floats, covariate: Floats, base: Floats) -> Any:
@@ -23,36 +27,33 @@ def anova(scores: Floats, covariate: Floats, base: Floats) -> Any:
     from statsmodels.regression.linear_model import OLS
 
     present = covariate[:, covariate.any(axis=0)]
-    if not present.size or len(scores) <= LEAST_FREEDOM:
+    if not present.size or len(scores) <= LEAST_DOF:
         return []
-    # Taking the adjustment out of both sides leaves the same test, for all components at once.
+    # Regressing the adjustment out of the scores and the covariate gives the same test as the full
+    # model (Frisch and Waugh), for all components at once.
     adjusted = OLS(np.hstack([scores, present]), _basis(base), hasconst=True).fit()
-    residuals, own = np.split(adjusted.resid, [scores.shape[1]], axis=1)
-    basis = _basis(own)
-    used, freedom = basis.shape[1], len(scores) - adjusted.model.rank - basis.shape[1]
-    if not used or freedom < LEAST_FREEDOM:
+    residuals, design = np.split(adjusted.resid, [scores.shape[1]], axis=1)
+    basis = _basis(design)
+    terms, dof = basis.shape[1], len(scores) - adjusted.model.rank - basis.shape[1]
+    if not terms or dof < LEAST_DOF:
         return []
     totals = np.sum(residuals**2, axis=0)
     totals[totals < COLLINEAR**2 * len(scores)] = np.nan
     r2 = np.minimum(np.sum((basis.T @ residuals) ** 2, axis=0) / totals, 1 - 1e-15)
-    f = r2 / used / ((1 - r2) / freedom)
+    f = r2 / terms / ((1 - r2) / dof)
     effects = np.full(len(f), np.nan)
-    if present.shape[1] <= 2 and used == 1:
-        effects = (
-            own[:, -1]
-            @ residuals
-            / (own[:, -1] @ own[:, -1])
-            / scores.std(axis=0, ddof=1).clip(1e-300)
-        )
-    return np.column_stack([effects, r2, f, scipy.stats.f.sf(f, used, freedom)])
+    if present.shape[1] <= 2 and terms == 1:
+        slopes = design[:, -1] @ residuals / (design[:, -1] @ design[:, -1])
+        effects = slopes / scores.std(axis=0, ddof=1).clip(1e-300)
+    return np.column_stack([effects, r2, f, scipy.stats.f.sf(f, terms, dof)])
 
 
 def linear(scores: Floats, covariate: Floats, base: Floats) -> Any:
     """The t test of a slope."""
-    found = anova(scores, covariate, base)
-    if len(found):
-        found[:, 0], found[:, 2] = np.sign(found[:, 0]) * np.sqrt(found[:, 1:3].T)
-    return found
+    results = anova(scores, covariate, base)
+    if len(results):
+        results[:, 0], results[:, 2] = np.sign(results[:, 0]) * np.sqrt(results[:, 1:3].T)
+    return results
 
 
 def cox(scores: Floats, outcome: Floats, base: Floats) -> Any:
@@ -61,17 +62,17 @@ def cox(scores: Floats, outcome: Floats, base: Floats) -> Any:
 
     if outcome[:, 1].sum() < FEWEST_EVENTS:
         return []
-    others, found = _basis(base - base.mean(axis=0)) * np.sqrt(len(base)), []
-    for own in scores.T:
-        design = np.column_stack([(own - own.mean()) / (own.std(ddof=1) or 1), others])
+    others, results = _basis(base - base.mean(axis=0)) * np.sqrt(len(base)), []
+    for score in scores.T:
+        design = np.column_stack([(score - score.mean()) / (score.std(ddof=1) or 1), others])
         try:
             # A fit that fails gives NaN, and is left out.
             with warnings.catch_warnings(action="ignore"):
                 result = PHReg(outcome[:, 0], design, outcome[:, 1], ties="efron").fit()
-                found.append((result.params[0], np.nan, result.tvalues[0], result.pvalues[0]))
+                results.append((result.params[0], np.nan, result.tvalues[0], result.pvalues[0]))
         except np.linalg.LinAlgError:
-            found.append((np.nan,) * 4)
-    return found
+            results.append((np.nan,) * 4)
+    return results
 
 
 def permutation(
@@ -85,20 +86,14 @@ def permutation(
     basis = _basis(covariate - covariate.mean(axis=0))
     _, first, codes = np.unique(cohort, return_index=True, return_inverse=True)
     is_cohort = basis.shape[1] == len(first) - 1
-    orders = [np.arange(len(gram))]
-    orders += [
-        rng.permutation(len(gram)) if is_cohort else rng.permutation(first)[codes]
-        for _ in range(PERMUTATIONS)
-    ]
-    shuffled = np.hstack(
-        [
-            basis[order] if is_cohort else np.linalg.qr(basis[order] - basis[order].mean(axis=0))[0]
-            for order in orders
-        ]
-    )
-    shares = np.sum(shuffled * (gram @ shuffled), axis=0).reshape(len(orders), -1).sum(axis=1)
-    r2, used = shares[0] / (np.trace(gram) - gram.sum() / len(gram)), basis.shape[1]
-    f = r2 * (len(gram) - 1 - used) / max(used * (1 - r2), 1e-15)
+    bases = [basis]
+    for _ in range(PERMUTATIONS):
+        moved = basis[rng.permutation(len(gram)) if is_cohort else rng.permutation(first)[codes]]
+        bases.append(moved if is_cohort else np.linalg.qr(moved - moved.mean(axis=0))[0])
+    shuffled = np.hstack(bases)
+    shares = np.sum(shuffled * (gram @ shuffled), axis=0).reshape(len(bases), -1).sum(axis=1)
+    r2, terms = shares[0] / (np.trace(gram) - gram.sum() / len(gram)), basis.shape[1]
+    f = r2 * (len(gram) - 1 - terms) / max(terms * (1 - r2), 1e-15)
     return np.nan, r2, f, float(np.mean(shares >= shares[0] * (1 - COLLINEAR)))
 
 
@@ -111,5 +106,6 @@ def with_q_values(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _basis(columns: Floats) -> Floats:
+    """Return an orthonormal basis of the columns. A Gram matrix would blur `COLLINEAR`."""
     vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
     return np.asarray(vectors[:, values > COLLINEAR * np.sqrt(len(columns))])

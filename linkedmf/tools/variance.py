@@ -34,10 +34,19 @@ def variance_explained(
 
     Parameters
     ----------
-    by
-        "module" gives each source (a module, the means between column sets, or noise) in each row
-        set, and "component" each component there. "block" and "feature" give the share of all the
-        modules together. "total" gives each source's share of the whole grid.
+    fit : Decomposition
+        A fit by any method.
+    by : {"module", "component", "block", "feature", "total"}, default "module"
+        With "module", each source (a module, the means between column sets, or noise) has a row
+        in each row set, and with "component" each component has. "block" and "feature" give the
+        share of all the modules together. "total" gives each source's share of the whole grid.
+
+    Returns
+    -------
+    DataFrame
+        The `share` and its `denominator`, after the columns that name a row: `source` and
+        `row_set`; `module`, `component` and `row_set`; `row_set` and `col_set`; `row_set` and
+        `feature`; or `source` alone.
 
     Examples
     --------
@@ -51,11 +60,10 @@ def variance_explained(
     summary = fit.summary()
     if by == "block":
         blocks = summary[summary["source"] == NOISE]
-        table = blocks[["row_set", "col_set"]].assign(
-            share=fit.variance_explained.stack().dropna().to_numpy()
-        )
+        explained = fit.variance_explained.stack().dropna().to_numpy()
+        table = blocks[["row_set", "col_set"]].assign(share=explained)
     elif by in ("feature", "component"):
-        table = _in_detail(fit, summary, by)
+        table = _by_feature_or_component(fit, summary, by)
     else:
         shares = summary.groupby(["source", "row_set"], sort=False)["share_of_row_set"].sum()
         table = shares.rename("share").reset_index()
@@ -69,7 +77,7 @@ def variance_explained(
     return table.assign(denominator=DENOMINATORS[by]).reset_index(drop=True)
 
 
-def _in_detail(fit: Decomposition, summary: pd.DataFrame, by: str) -> pd.DataFrame:
+def _by_feature_or_component(fit: Decomposition, summary: pd.DataFrame, by: str) -> pd.DataFrame:
     (rows, cols), places = fit.data.axes, spans(module.rank for module in fit.modules)
     index = fit.components.index
     totals, errors = np.zeros((2, sum(rows.sizes)))
@@ -83,21 +91,22 @@ def _in_detail(fit: Decomposition, summary: pd.DataFrame, by: str) -> pd.DataFra
             covering[place] = i in module.support.rows and j in module.support.cols
         left = lefts[covering, rows.spans[i]] * fit.model.noise_sd[i][j]
         right = rights[covering, cols.spans[j]]
-        sums, own = component_sums(fit.working.chunked(i, j), fit.model.means[i][j], left, right)
+        sums, shapley = component_sums(
+            fit.working.chunked(i, j), fit.model.means[i][j], left, right
+        )
         totals[rows.spans[i]] += sums[1]
         errors[rows.spans[i]] += sums[2]
-        parts[i, covering] += own
+        parts[i, covering] += shapley
         inside[i] |= covering
     if by == "feature":
         shares = 1 - errors / np.where(totals > 0, totals, np.nan)
         return pd.DataFrame({"share": shares}, fit.data.axes[ROWS].index).reset_index()
-    between: Any = (
-        summary[summary["source"] == BETWEEN].set_index("row_set")["share_of_row_set"].to_dict()
-    )
+    between: Any = summary[summary["source"] == BETWEEN].set_index("row_set")["share_of_row_set"]
     scales = [
-        (1 - between.get(name, 0)) / (totals[span].sum() or np.inf)
+        (1 - between.to_dict().get(name, 0)) / (totals[span].sum() or np.inf)
         for name, span in zip(rows.names, rows.spans, strict=True)
     ]
-    at, row_set = np.nonzero(inside.T)
-    shares = (parts * np.array(scales)[:, None])[row_set, at]
-    return index[at].to_frame(index=False).assign(row_set=rows.name_index[row_set], share=shares)
+    component, row_set = np.nonzero(inside.T)
+    shares = (parts * np.array(scales)[:, None])[row_set, component]
+    table = index[component].to_frame(index=False)
+    return table.assign(row_set=rows.name_index[row_set], share=shares)

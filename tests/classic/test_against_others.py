@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal, ortho_group
 import linkedmf as lmf
 from benchmarks.measure import SHARED_DATA
 from linkedmf.classic.completion import corner
-from linkedmf.classic.disco_sca import rotation
+from linkedmf.classic.disco_sca import rotation_toward
 from linkedmf.evb.median_noise import law_median
 from tests.support import low_rank, needs, ranks, relative_error, without_notes
 
@@ -80,12 +80,12 @@ def test_bidifac_is_at_the_minimum_of_its_objective(missing):
     assert len(fit.modules) == 9
     for module in fit.modules:
         inside = [axis.within(sets) for axis, sets in zip(data.axes, module.support, strict=True)]
-        own, (left, right) = residual[np.ix_(*inside)], module.components
-        largest = np.linalg.norm(own, 2)
+        part, (left, right) = residual[np.ix_(*inside)], module.components
+        largest = np.linalg.norm(part, 2)
         assert left[0] @ residual @ right[0] / module.singular_values[0] == pytest.approx(
             largest, 0.01
         )
-        assert largest == pytest.approx(sum(np.sqrt(own.shape)), 0.07 if missing else 0.005)
+        assert largest == pytest.approx(sum(np.sqrt(part.shape)), 0.07 if missing else 0.005)
 
 
 def test_bidifac_takes_the_modules_of_a_search():
@@ -105,9 +105,9 @@ def test_discos_rotation_reaches_a_target_that_can_be_met():
     rng = np.random.default_rng(0)
     target = np.array([[1, 1, 1], [1, 0, 0], [0, 1, 1], [0, 0, 1], [1, 1, 0]], bool)
     mix = ortho_group.rvs(5, random_state=0)
-    loadings = [mix @ (own[:, None] * rng.normal(size=(5, 30))) for own in target.T]
-    turn = rotation(np.array([own @ own.T for own in loadings]), target, np.eye(5))
-    np.testing.assert_allclose(np.abs(turn @ mix), np.eye(5), atol=1e-3)
+    loadings = [mix @ (on[:, None] * rng.normal(size=(5, 30))) for on in target.T]
+    rotation = rotation_toward(target, np.array([block @ block.T for block in loadings]), np.eye(5))
+    np.testing.assert_allclose(np.abs(rotation @ mix), np.eye(5), atol=1e-3)
 
 
 def test_the_bifactor_fit_is_the_maximum_of_the_likelihood():
@@ -117,11 +117,11 @@ def test_the_bifactor_fit_is_the_maximum_of_the_likelihood():
     )
     fit = lmf.bifactor(lmf.LinkedMatrices.vertical([values[:5], values[5:]]), prune=False)
 
-    def loss(own):
-        loadings = mask * own[:30].reshape(3, 10)
+    def loss(parameters):
+        loadings = mask * parameters[:30].reshape(3, 10)
         return (
             -multivariate_normal(
-                values.mean(axis=1), loadings.T @ loadings + np.diag(own[30:] ** 2)
+                values.mean(axis=1), loadings.T @ loadings + np.diag(parameters[30:] ** 2)
             )
             .logpdf(values.T)
             .sum()
@@ -156,10 +156,10 @@ def test_gipca_fits_three_families_and_fills_a_missing_block():
     assert relative_error(fitted[2], np.exp(naturals[2])) < 0.2
     assert np.corrcoef(fitted[1][:, :20].ravel(), naturals[1][:, :20].ravel())[0, 1] > 0.5
     design = sm.add_constant(fit.scores[[0, 3]].to_numpy())
-    own = sm.GLM(
+    glm = sm.GLM(
         blocks[2][0], design, sm.families.Poisson(), exposure=fit.preparation.sizes[2]
     ).fit()
-    np.testing.assert_allclose(fitted[2][0], own.fittedvalues, 0.01)
+    np.testing.assert_allclose(fitted[2][0], glm.fittedvalues, 0.01)
 
 
 def test_structure_mc_completes_a_low_rank_corner():

@@ -39,8 +39,8 @@ def test_joint_and_individual_structure_is_found(name, holes):
 @pytest.mark.parametrize("name", ONE_WAY)
 def test_a_horizontal_link_is_the_transposed_problem(name):
     data = planted().data
-    turned = lmf.LinkedMatrices.horizontal([data.block(i, 0).T for i in range(2)])
-    found, expected = (DECOMPOSITIONS[name](own, center=False) for own in (turned, data))
+    transposed = lmf.LinkedMatrices.horizontal([data.block(i, 0).T for i in range(2)])
+    found, expected = (DECOMPOSITIONS[name](grid, center=False) for grid in (transposed, data))
     assert [m.col_sets for m in found.modules] == [(0, 1), (0,), (1,)]
     np.testing.assert_allclose(found.signal().to_numpy().T, expected.signal().to_numpy(), atol=1e-6)
 
@@ -51,7 +51,7 @@ def test_a_row_sets_units_do_not_matter(name):
     scale = np.repeat([1e6, 1e-3], 150)[:, None]
     other = split(data.to_numpy() * scale + 7 * scale, [150, 150], [120])
     found, expected = (
-        DECOMPOSITIONS[name](own, family="gaussian").signal().to_numpy() for own in (other, data)
+        DECOMPOSITIONS[name](grid, family="gaussian").signal().to_numpy() for grid in (other, data)
     )
     assert relative_error(found / scale, expected) < 0.01
 

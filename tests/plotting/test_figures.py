@@ -30,13 +30,13 @@ def fit():
 
 @pytest.fixture
 def ax():
-    yield (own := Figure().subplots())
-    own.figure.savefig(io.BytesIO())  # which fails on a label that is read as mathematics
+    yield (axes := Figure().subplots())
+    axes.figure.savefig(io.BytesIO())  # which fails on a label that is read as mathematics
 
 
 def points(ax):
     return np.vstack(
-        [own.get_offsets() for own in ax.collections if own.get_sizes().size]
+        [dots.get_offsets() for dots in ax.collections if dots.get_sizes().size]
         if ax.collections
         else []
     )
@@ -75,8 +75,8 @@ def test_the_heatmaps_add_up(fit):
 
 
 def test_scores_are_joined_to_a_covariate_by_label(fit, ax):
-    own = fit.scores[1, 0].droplevel(0)
-    lmf.pl.scores(fit, x=(1, 0), by=(2 * own).sample(frac=1, random_state=0).rename(ODD), ax=ax)
+    scores = fit.scores[1, 0].droplevel(0)
+    lmf.pl.scores(fit, x=(1, 0), by=(2 * scores).sample(frac=1, random_state=0).rename(ODD), ax=ax)
     x, y = points(ax).T
     assert len(x) == 40
     np.testing.assert_allclose(x, 2 * y)
@@ -85,7 +85,7 @@ def test_scores_are_joined_to_a_covariate_by_label(fit, ax):
 def test_each_level_has_its_own_look(fit, ax):
     levels = pd.Series([f"{ODD}{n % 9}" for n in range(70)], fit.scores.index)
     lmf.pl.scores(fit, y=(0, 1), by=levels, ax=ax)
-    assert len({(own.get_color(), own.get_marker()) for own in ax.get_legend().legend_handles}) == 9
+    assert len({(key.get_color(), key.get_marker()) for key in ax.get_legend().legend_handles}) == 9
     assert len(points(ax)) == 70
 
 

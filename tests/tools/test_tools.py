@@ -41,20 +41,20 @@ def test_rotation_finds_simple_structure_and_keeps_the_signal():
         size=(200, 100)
     )
     fit = lmf.ev_bidifac(data)
-    turned = lmf.tl.rotate(fit)
-    top = lmf.tl.top_features(turned, n=20)
+    rotated = lmf.tl.rotate(fit)
+    top = lmf.tl.top_features(rotated, n=20)
     assert sorted(top.groupby("component")["feature"].agg(sorted)) == [
         list(range(at, at + 20)) for at in (0, 20, 40)
     ]
     off = [
-        np.sort(np.abs(own.loadings.to_numpy()[:60]), axis=1)[:, :2].mean() for own in (turned, fit)
+        np.sort(np.abs(f.loadings.to_numpy()[:60]), axis=1)[:, :2].mean() for f in (rotated, fit)
     ]
     assert off[0] < 0.2 < off[1]
     np.testing.assert_allclose(
-        turned.loadings @ turned.scores.T, fit.signal().to_numpy(), atol=1e-9
+        rotated.loadings @ rotated.scores.T, fit.signal().to_numpy(), atol=1e-9
     )
-    assert relative_error(turned.transform(data), turned.scores) < 0.02
-    assert top.loc[0, "loading"] == turned.loadings.loc[("all", top.loc[0, "feature"]), (0, 0)]
+    assert relative_error(rotated.transform(data), rotated.scores) < 0.02
+    assert top.loc[0, "loading"] == rotated.loadings.loc[("all", top.loc[0, "feature"]), (0, 0)]
 
 
 def test_enrichment_finds_a_planted_set_and_allows_for_correlated_genes(tmp_path):
@@ -90,15 +90,14 @@ def test_a_batch_effect_is_removed_and_the_biology_stays(center):
     values[0, 0] = np.nan
     data = lmf.LinkedMatrices([np.split(values, 2, axis=1)])
     cleaned = lmf.tl.remove_batch(lmf.ev_bidifac(data, center=center))
-    before, after = (lmf.tl.batch_effect(own).iloc[0] for own in (data, cleaned))
+    before, after = (lmf.tl.batch_effect(grid).iloc[0] for grid in (data, cleaned))
     assert before["neighbors"] > 0.9 > 0.62 > after["neighbors"]
     assert after["chance"] == pytest.approx(79 / 159)
     assert before["between"] > 0.04 > 0.002 > after["between"]
     found = cleaned.to_numpy()
     assert np.isnan(found).sum() == 1
     assert (
-        relative_error(*(own[1:] - own[1:].mean(axis=1, keepdims=True) for own in (found, clean)))
-        < 0.3
+        relative_error(*(m[1:] - m[1:].mean(axis=1, keepdims=True) for m in (found, clean))) < 0.3
     )
 
 

@@ -1,0 +1,1 @@
+"""What several comparison methods use: their inputs, and their linear algebra."""
