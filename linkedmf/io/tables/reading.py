@@ -66,7 +66,10 @@ def read(
     (200, 70)
     """
     tables = read_parts(Path(path), part=part, layer=layer, long=long, aggregate=aggregate)
-    return LinkedMatrices.vertical(tables) if len(tables) > 1 else tables.popitem()[1]
+    try:
+        return LinkedMatrices.vertical(tables) if len(tables) > 1 else tables.popitem()[1]
+    except InputError as error:
+        raise InputError(f"The platforms in {path} do not form a grid. {error}") from error
 
 
 def read_samples(path: str | os.PathLike[str], *, part: str | None = None) -> pd.DataFrame:
