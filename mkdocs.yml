@@ -12,6 +12,7 @@ nav:
   - saving.md
   - command-line.md
   - api.md
+  - glossary.md
   - Vignettes:
       - vignettes/cll.md
       - vignettes/ucec.md
@@ -46,6 +47,7 @@ plugins:
             heading_level: 3
             members: false
             separate_signature: true
+            show_signature_annotations: true
             show_root_full_path: false
             show_root_heading: true
             show_source: false
