@@ -46,8 +46,10 @@ plugins:
             docstring_options: {warn_missing_types: false}
             heading_level: 3
             members: false
+            merge_init_into_class: true
             separate_signature: true
             show_signature_annotations: true
+            show_bases: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -5,7 +5,7 @@ from linkedmf.tools.batches import batch_effect, remove_batch
 from linkedmf.tools.enrichment import enrich, read_gmt
 from linkedmf.tools.features import rotate, top_features
 from linkedmf.tools.independence import uniqueness
-from linkedmf.tools.stability import stability
+from linkedmf.tools.subsampling import stability
 from linkedmf.tools.variance import variance_explained
 
 __all__ = [
