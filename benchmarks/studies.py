@@ -6,13 +6,13 @@ import pandas as pd
 import linkedmf as lmf
 from benchmarks.measure import SHARED_DATA, header, row, split, ucec
 from benchmarks.tasks import KINDS, interval_scores
-from linkedmf.imputation.holes import Hider, Kind, classify, without
+from linkedmf.imputation.holes import Kind, MaskSampler, classify, without
 
 
 def raw_coverage(data, seed):
     """Hide entries, columns and rows of uncentred tables; return each kind's interval scores."""
     truth = data.to_numpy()
-    hidden = Hider(truth, data.axes, seed).cells(set(Kind), 0.05, 0.05, like_holes=False)
+    hidden = MaskSampler(truth, data.axes, seed).cells(set(Kind), 0.05, 0.05, like_holes=False)
     masked = without(data, hidden)
     held = classify(~np.isnan(masked.to_numpy()), data.axes) * hidden
     return interval_scores(lmf.impute(masked), truth, held)

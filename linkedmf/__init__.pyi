@@ -19,8 +19,8 @@ from .core.result.decomposition import Decomposition as Decomposition
 from .core.result.module import Module as Module
 from .datasets.simulation import Simulation as Simulation
 from .datasets.simulation import simulate as simulate
-from .evaluation.holdout import Holdout as Holdout
 from .evaluation.holdout import holdout as holdout
+from .evaluation.result import Holdout as Holdout
 from .evb.fit import ev_bidifac as ev_bidifac
 from .imputation.estimator import LinkedImputer as LinkedImputer
 from .imputation.impute import impute as impute

@@ -1,1 +1,1 @@
-"""Comparing methods on the user's own data."""
+"""Comparing methods on the user's data."""

@@ -4,7 +4,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, Literal
 
@@ -13,16 +13,15 @@ import pandas as pd
 
 from linkedmf.classic.completion import knn, structure_mc
 from linkedmf.classic.methods import DECOMPOSITIONS, taken
-from linkedmf.core.display import Displayed
 from linkedmf.core.errors import DataWarning, InputError, check_count, check_range, listing
 from linkedmf.core.grid.linked import LinkedMatrices, as_linked
-from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.memory import check_memory
 from linkedmf.core.preprocess.families import Family
 from linkedmf.core.preprocess.preparation import Preparation
 from linkedmf.core.preprocess.samples import Samples
+from linkedmf.evaluation.result import Holdout, by_block, by_feature, some_cells
 from linkedmf.evb.fit import ev_bidifac
-from linkedmf.imputation.holes import Hider, Kind, classify, without
+from linkedmf.imputation.holes import Kind, MaskSampler, classify, without
 from linkedmf.imputation.impute import BYTES_PER_CELL, METHODS, impute
 from linkedmf.linalg.arrays import Bools, Floats
 
@@ -32,52 +31,7 @@ MODELS = {"pmf": "PMF", "fm": "FM"}  # of linkedmf.recommend
 COMPLETIONS = {"knn": knn, "structure_mc": structure_mc}
 NAMES = tuple(dict.fromkeys([*METHODS, *DECOMPOSITIONS, *COMPLETIONS, *MODELS]))
 BYTES_PER_TRIAL = 250  # of one hidden cell by one method, at the peak
-KEPT_CELLS = 1000
 KINDS = {Kind.ENTRY, Kind.COLUMN, Kind.ROW}
-# A feature is predictable if its gain on the mean passes so many standard errors, in so many cells.
-EVIDENCE, FEWEST_CELLS = 1.645, 5
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Holdout(Displayed):
-    """What a hold-out measured.
-
-    An `error` is a sum of squares as a share of that of filling in the feature's mean, so 0 is
-    perfect and 1 is no gain. The mean is that of the values left in the block or, for a hidden row,
-    in the other column sets. Counts and intensities are compared as their log₂.
-
-    Attributes
-    ----------
-    blocks
-        By `method`, `kind` of hole, `row_set` and `col_set`: the number of `cells`, their `error`
-        and `rmse`, and the `coverage` and mean `width` of their intervals.
-    features
-        By `method`, `kind` (entry or column), `row_set` and `feature`: `cells`, `error`, and
-        whether the feature is `predictable`: better than its mean, at the one-sided 5% level.
-        That is NA with under five cells.
-    cells
-        Up to 1,000 hidden cells of each `method`, `kind` and `row_set`: the `actual` value, the
-        `imputed` one, its interval from `low` to `high`, and whether its error is `logged`.
-    level
-        The level of the intervals.
-    """
-
-    blocks: pd.DataFrame
-    features: pd.DataFrame
-    cells: pd.DataFrame
-    level: float
-
-    def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
-        keys = ["kind", "row_set", "method"]
-        table = self.blocks.groupby(keys, sort=False)[["error", "coverage"]].mean()
-        table["predictable features"] = (
-            self.features.groupby(keys)["predictable"].mean().astype(float)
-        )
-        shown = table.map("{:.0%}".format, na_action="ignore").astype(object).fillna("")
-        shown["error"] = table["error"].map("{:.3f}".format)
-        note = "Errors are squared, and filling in the means scores 1. Blocks are averaged. "
-        note += f"Features are judged if {FEWEST_CELLS} or more of their cells were hidden."
-        return f"Hold-out, with {self.level:.0%} intervals", shown, [note]
 
 
 def holdout(
@@ -91,32 +45,38 @@ def holdout(
     seed: int = 0,
     **options: Any,
 ) -> Holdout:
-    """Measure the error and the coverage of imputation on your own data.
+    """Measure the error and the coverage of imputation on your data.
 
     Each repeat hides entries, columns of blocks and rows of blocks, then fits from the start. A
     column or row is hidden only if another block has it.
 
     Parameters
     ----------
-    data
-        A `LinkedMatrices`, one DataFrame or array (features × samples), an AnnData or a MuData.
-    methods
+    data : LinkedMatrices, DataFrame, array, AnnData or MuData
+        The grid. One DataFrame or array is features × samples.
+    methods : list, default ("stack", "ev_bidifac")
         Methods of `impute`, which give intervals, and any of these, which do not: "bidifac",
         "eb_sep", "eb_joint", "nn_sep", "nn_joint", "ht_sep", "ht_joint", "jive", "ajive", "slide",
-        "disco_sca", "gipca", "bifactor", "knn", "structure_mc", "pmf", "fm", or models of ratings
-        from `linkedmf.recommend` with settings of your own.
-    share
-        The share hidden of the entries, of the columns and of the rows.
-    repeats
+        "disco_sca", "gipca", "bifactor", "knn", "structure_mc", "pmf", "fm", or a model of ratings
+        from `linkedmf.recommend` with the settings that you choose.
+    share : float, default 0.05
+        The share hidden of the entries, of the columns and of the rows; at most 0.25.
+    repeats : int, default 3
         The number of masks. More give more cells to judge each feature by.
-    level
+    level : float, default 0.9
         The level of the intervals.
-    device, seed, **options
-        As in `ev_bidifac`.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the fits run.
+    seed : int, default 0
+        Seeds the masks and the fits.
+    **options : dict
+        Other arguments of `ev_bidifac`, such as `modules`, `family` and `variable`.
 
     Returns
     -------
     Holdout
+        The error and the coverage by method, kind of hole and block, the error of each feature,
+        and a sample of the hidden cells.
 
     Examples
     --------
@@ -137,46 +97,40 @@ def holdout(
     way_out = "Keep fewer features with variable=, or fewer samples with data.select."
     per_cell = 1.5 * BYTES_PER_CELL + BYTES_PER_TRIAL * len(KINDS) * share * repeats * len(chosen)
     check_memory(per_cell * data.shape[0] * data.shape[1], "A hold-out", way_out)
-    options["family"] = {name: own.name for name, own in zip(data.row_sets, families, strict=True)}
-    wild = [Family("gaussian", limits=own.limits) for own in families]
-    data = replace(preparation, families=wild).inward(data)  # no method could predict those
-    plain = [replace(own, trend=None, limits=None) for own in families]
+    options["family"] = {name: f.name for name, f in zip(data.row_sets, families, strict=True)}
+    options |= {"device": device, "seed": seed}
+    # Outliers that a fit would leave out become holes here, since no method could predict them.
+    limited = [Family("gaussian", limits=family.limits) for family in families]
+    data = replace(preparation, families=limited).inward(data)
     # Errors are on the log scale where the model is, but with no size factors: those would leak.
-    logs = replace(preparation, families=plain, sizes=np.ones_like(preparation.sizes)).inward
+    scales = [replace(family, trend=None, limits=None) for family in families]
+    logs = replace(preparation, families=scales, sizes=np.ones_like(preparation.sizes)).inward
     truth, logged_truth = data.to_numpy(), logs(data).to_numpy()
-    hider = Hider(truth, data.axes, seed)
+    sampler, logged = MaskSampler(truth, data.axes, seed), np.array([f.logged for f in families])
     for number in range(1, repeats + 1):
         logger.info("Mask %d of %d", number, repeats)
-        hidden = hider.cells(KINDS, share, share, like_holes=False)
+        hidden = sampler.cells(KINDS, share, share, like_holes=False)
         masked, fit = without(data, hidden), None
-        cells = _cells(logs(masked), logged_truth, hidden)
+        cells = _hidden_cells(logs(masked), logged_truth, hidden)
         at = cells["row"], cells["column"]
-        cells["actual"], cells["logged"] = (
-            truth[at],
-            np.array([own.logged for own in families])[cells["row_set"]],
-        )
-        for name, model in chosen.items():
-            if model is not None:
+        cells = cells.assign(actual=truth[at], logged=logged[cells["row_set"]])
+        for name, method in chosen.items():
+            if method in METHODS:
                 with warnings.catch_warnings(action="ignore", category=DataWarning):
-                    inner = _estimate(
-                        model, masked, logs, options | {"seed": seed, "device": device}
-                    )
-                values = np.vstack([own.outward(inner.row_set(i)) for i, own in enumerate(plain)])[
-                    at
-                ]
-                low = high = np.full(len(values), np.nan)
+                    fit = fit or ev_bidifac(masked, **options)
+                # The hidden values were all observed, so no limit of detection applies to them.
+                settings = {"method": method, "censoring": False, "device": device}
+                filled = impute(masked, fit=fit, seed=seed + number, **settings)
+                grids, estimate = (filled.values, *filled.interval(level)), logs(filled.values)
+                values, low, high = (grid.to_numpy()[at] for grid in grids)
             else:
                 with warnings.catch_warnings(action="ignore", category=DataWarning):
-                    fit = fit or ev_bidifac(masked, device=device, seed=seed, **options)
-                # The hidden values were all observed, so no limit of detection applies to them.
-                settings: dict[str, Any] = {"method": name, "censoring": False, "device": device}
-                filled = impute(masked, fit=fit, seed=seed + number, **settings)
-                values, low, high = (
-                    g.to_numpy()[at] for g in (filled.values, *filled.interval(level))
-                )
-                inner = logs(filled.values)
+                    estimate = _estimate(method, masked, logs, options)
+                unlogged = [scale.outward(estimate.row_set(i)) for i, scale in enumerate(scales)]
+                values = np.vstack(unlogged)[at]
+                low = high = np.full(len(values), np.nan)
             covered = np.where(np.isnan(low), np.nan, (low <= truth[at]) & (truth[at] <= high))
-            squared = (inner.to_numpy()[at] - logged_truth[at]) ** 2
+            squared = (estimate.to_numpy()[at] - logged_truth[at]) ** 2
             found = {"imputed": values, "low": low, "high": high, "width": high - low}
             trial = cells.assign(method=name, squared=squared, coverage=covered, **found)
             trials.append(trial[~np.isnan(squared)])
@@ -184,33 +138,21 @@ def holdout(
     trials.clear()
     if table.empty:
         raise InputError("The data is too small to hide any of it. Raise share or repeats.")
-    keys = ["method", "kind", "row_set"]
-    some = table.loc[
-        table[keys].sample(frac=1, random_state=seed).groupby(keys).head(KEPT_CELLS).index
-    ]
-    some = some.assign(order=some["method"].map(list(chosen).index)).sort_values(
-        ["order", "kind", "row_set"], kind="stable", ignore_index=True
-    )
-    cells = _named(some, data, ["actual", "imputed", "low", "high", "logged"])
-    return Holdout(_by_block(table, data), _by_feature(table, data), cells, level)
+    sample = some_cells(table, data, list(chosen), seed)
+    return Holdout(by_block(table, data), by_feature(table, data), sample, level)
 
 
 def _named_methods(methods: Sequence[Any], seed: int) -> dict[str, Any]:
-    """Return each method, or its model of ratings, by its name. One of `impute` is None."""
-    listed = isinstance(methods, list | tuple) and methods
-    if not listed or not all(
-        each in NAMES or getattr(each, "predicts_ratings", False) for each in methods
-    ):
+    """Return the methods by their names, with "pmf" and "fm" as models of ratings."""
+    listed = list(methods) if isinstance(methods, list | tuple) else []
+    if not listed or not all(m in NAMES or getattr(m, "predicts_ratings", False) for m in listed):
         raise InputError(
             f"methods must be a list from {listing(NAMES, len(NAMES))}, or of models of ratings; "
             f"got {methods!r}."
         )
-    named: dict[str, Any] = {}
-    for method in methods:
-        if method in MODELS:
-            named[method] = getattr(import_module("linkedmf.recommend"), MODELS[method])(seed=seed)
-        else:
-            named[str(method)] = None if method in METHODS else method
+    named = {str(method): method for method in listed}
+    for name in named.keys() & MODELS.keys():
+        named[name] = getattr(import_module("linkedmf.recommend"), MODELS[name])(seed=seed)
     return named
 
 
@@ -229,7 +171,7 @@ def _estimate(
     return fitted
 
 
-def _cells(masked: LinkedMatrices, truth: Floats, hidden: Bools) -> pd.DataFrame:
+def _hidden_cells(masked: LinkedMatrices, truth: Floats, hidden: Bools) -> pd.DataFrame:
     """List the hidden cells, with the squared error of filling in the mean."""
     values, (rows, cols) = masked.to_numpy(), masked.axes
     sums, counts = (
@@ -241,56 +183,6 @@ def _cells(masked: LinkedMatrices, truth: Floats, hidden: Bools) -> pd.DataFrame
     kinds = classify(~np.isnan(values), masked.axes)
     row, column = np.nonzero(hidden & (kinds != Kind.BLOCK) & counts.any(axis=1, keepdims=True))
     col_set, actual = cols.index.codes[0][column], truth[row, column]
-    return pd.DataFrame(
-        {
-            "kind": kinds[row, column],
-            "row_set": rows.index.codes[0][row],
-            "col_set": col_set,
-            "row": row,
-            "column": column,
-            "baseline": (actual - means[row, col_set]) ** 2,
-        }
-    )
-
-
-def _by_block(table: pd.DataFrame, data: LinkedMatrices) -> pd.DataFrame:
-    groups = table.groupby(["kind", "row_set", "col_set", "method"])
-    means = groups[["squared", "baseline", "coverage", "width"]].mean()
-    found = means.assign(
-        cells=groups.size(),
-        error=_share(means["squared"], means["baseline"]),
-        rmse=means["squared"] ** 0.5,
-    ).reset_index()
-    found["col_set"] = data.axes[COLS].name_index[found["col_set"]]
-    return _named(found, data, ["col_set", "cells", "error", "rmse", "coverage", "width"])
-
-
-def _by_feature(table: pd.DataFrame, data: LinkedMatrices) -> pd.DataFrame:
-    # A cell that two masks hid is one piece of evidence.
-    cells = table[table["kind"] != Kind.ROW].drop_duplicates(["method", "kind", "row", "column"])
-    groups = cells.assign(gain=cells["baseline"] - cells["squared"]).groupby(
-        ["kind", "row_set", "row", "method"]
-    )
-    count, gain = groups.size(), groups["gain"]
-    found = pd.DataFrame(
-        {
-            "cells": count,
-            "error": _share(groups["squared"].sum(), groups["baseline"].sum()),
-            "predictable": (gain.mean() > EVIDENCE * gain.sem())
-            .astype("boolean")
-            .where(count >= FEWEST_CELLS),
-        }
-    ).reset_index()
-    found["feature"] = data.axes[ROWS].index.get_level_values("feature")[found["row"]]
-    return _named(found, data, ["feature", "cells", "error", "predictable"])
-
-
-def _share(squared: pd.Series, baseline: pd.Series) -> pd.Series:
-    """Where the mean is exact, as for a constant feature, there is no share."""
-    return squared / baseline.where(baseline > 0)
-
-
-def _named(table: pd.DataFrame, data: LinkedMatrices, columns: list[str]) -> pd.DataFrame:
-    table["row_set"] = data.axes[ROWS].name_index[table["row_set"]]
-    table["kind"] = table["kind"].map({kind.value: kind.name.lower() for kind in Kind})
-    return table[["method", "kind", "row_set", *columns]]
+    places = {"row_set": rows.index.codes[0][row], "col_set": col_set, "row": row, "column": column}
+    baseline = (actual - means[row, col_set]) ** 2
+    return pd.DataFrame({"kind": kinds[row, column], **places, "baseline": baseline})

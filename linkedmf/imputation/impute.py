@@ -1,5 +1,6 @@
 """The entry point of imputation."""
 
+import math
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -11,17 +12,17 @@ from linkedmf.core.grid.linked import LinkedMatrices, as_linked
 from linkedmf.core.memory import check_memory
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.evb.fit import ev_bidifac
-from linkedmf.imputation.imputer import Imputer
-from linkedmf.imputation.on_demand import ImputationOnDemand
+from linkedmf.imputation.in_memory import InMemory, imputer_for
+from linkedmf.imputation.on_demand import OnDemand
 from linkedmf.imputation.result import Imputation
-from linkedmf.imputation.scales import as_gaussian
 from linkedmf.linalg.storage.chunked import Chunked
 from linkedmf.linalg.storage.values import Chunk, dense
 
 Method: TypeAlias = Literal["stack", "ev_bidifac"]
 METHODS: tuple[Method, ...] = get_args(Method)
 
-MOST_HELD_OUT = 2**25  # cells
+# With method="ev_bidifac", a grid of more cells than this gets no inner hold-out.
+MOST_HELD_OUT = 2**25
 BYTES_PER_CELL = 80  # at the peak, with an inner hold-out
 
 
@@ -38,27 +39,32 @@ def impute(
 
     Parameters
     ----------
-    data
-        A `LinkedMatrices`, one DataFrame or array (features × samples), an AnnData or a MuData.
-    method
+    data : LinkedMatrices, DataFrame, array, AnnData or MuData
+        The grid. One DataFrame or array is features × samples, with NaN in its holes.
+    method : {"stack", "ev_bidifac"}, default "stack"
         "stack" adds conditional predictors to the EV-BIDIFAC signal, with weights that it learns
-        for each kind of hole. "ev_bidifac" gives each hole the model's own value.
-    fit
-        A fit of `data`, to use in place of a default `ev_bidifac`. Its families hold, and only
-        the features that it kept are filled.
-    censoring
+        for each kind of hole. "ev_bidifac" gives each hole the model's value.
+    fit : Decomposition, default None
+        A fit of `data` by `ev_bidifac`, `bidifac` or a shrunk `low_rank`, to use in place of a
+        default `ev_bidifac`. Its families hold, and only the features that it kept are filled.
+    censoring : bool, default True
         Whether the stack looks for a limit of detection in each row set, and allows for one that
         it finds. Pass False if you made the holes yourself, at random.
-    device
+    device : {"cpu", "cuda"}, default "cpu"
         Where the fits run. The predictors run on the CPU.
-    seed
+    seed : int, default 0
         Seeds the fits and the inner hold-out.
 
     Returns
     -------
     Imputation
-        With "ev_bidifac", a grid of over 33 million cells gives one whose blocks are computed when
-        they are read, with the model's own sd.
+        Its `values`, `sd` and `was_missing` are grids in the shape of `data`. With "ev_bidifac" and
+        over 33 million cells, their blocks are computed when they are read.
+
+    Raises
+    ------
+    InputError
+        If `fit` is not of `data`, or the work would not fit in memory.
 
     Examples
     --------
@@ -71,9 +77,9 @@ def impute(
     check_choice("method", method, METHODS)
     check_choice("censoring", censoring, (True, False))
     check_count("seed", seed)
-    xp = device_namespace(device)
+    device_namespace(device)  # raises if the device is not available
     data = as_linked(data)
-    cells = _cells(data, fit)
+    cells = math.prod((fit.data if isinstance(fit, Decomposition) else data).shape)
     on_demand = method != "stack" and cells > MOST_HELD_OUT
     if not on_demand:
         way_out = "method='ev_bidifac' fills a large grid block by block, in little memory."
@@ -85,46 +91,36 @@ def impute(
     elif fit.solution.solver is None:
         raise InputError(
             f"Imputation builds on ev_bidifac, bidifac or a shrunk low_rank, and this fit is by "
-            f"{fit.method}. Its own values are fit.fitted(), and lmf.holdout can test those."
+            f"{fit.method}. Its fitted values are fit.fitted(), and lmf.holdout can test those."
         )
-    elif not _same(fit, data):
+    elif not _is_fit_of(fit, data):
         raise InputError(
             "The fit is of other data, or of this data in another order. Leave it out or, for new "
             "samples, use impute(fit.data, fit=fit).transform(new)."
         )
     if on_demand:
-        return ImputationOnDemand(fit)
-    inner = as_gaussian(fit, xp, seed)
-    return Imputation.of(
-        fit, Imputer(inner, stack=method == "stack", censoring=censoring, device=device, seed=seed)
+        return Imputation(OnDemand(fit))
+    return Imputation(
+        InMemory.of(fit, imputer_for(fit, method == "stack", censoring, device, seed))
     )
 
 
-def _cells(data: LinkedMatrices, fit: Any) -> int:
-    height, width = (fit.data if isinstance(fit, Decomposition) else data).shape
-    return height * width
-
-
-def _same(fit: Decomposition, data: LinkedMatrices) -> bool:
-    whole = data.axes[0].index.equals(fit.preparation.rows.index)
-    one, other = fit.data, fit.preparation.chosen(data) if whole else data
-    return one is other or (
-        all(a.index.equals(b.index) for a, b in zip(one.axes, other.axes, strict=True))
-        and all(
-            _equal(one.chunked(*at), other.chunked(*at))
-            for at in np.ndindex(len(one.row_sets), len(one.col_sets))
-        )
+def _is_fit_of(fit: Decomposition, data: LinkedMatrices) -> bool:
+    """Whether `data` is the fit's grid, with all its features or only those that the fit kept."""
+    if data.axes[0].index.equals(fit.preparation.rows.index):
+        data = fit.preparation.chosen(data)
+    blocks = np.ndindex(len(data.row_sets), len(data.col_sets))
+    return fit.data is data or (
+        all(a.index.equals(b.index) for a, b in zip(fit.data.axes, data.axes, strict=True))
+        and all(_equal_blocks(fit.data.chunked(*at), data.chunked(*at)) for at in blocks)
     )
 
 
-def _equal(one: Chunked, other: Chunked) -> bool:
+def _equal_blocks(one: Chunked, other: Chunked) -> bool:
     runner = replace(other if other.dask else one, sparse=False)
-    return all(
-        runner.results(
-            runner.call(_equal_chunks, one.plan(*at), other.plan(*at))
-            for at in runner.regions(one.long)
-        )
-    )
+    regions = runner.regions(one.long)
+    tasks = (runner.call(_equal_chunks, one.plan(*at), other.plan(*at)) for at in regions)
+    return all(runner.results(tasks))
 
 
 def _equal_chunks(one: Chunk, other: Chunk) -> bool:

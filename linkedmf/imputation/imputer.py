@@ -1,145 +1,146 @@
-"""A fit, and what its inner hold-out taught: all that is needed to fill holes."""
+"""Filling holes on the model's scale, from a fitted model and an inner hold-out."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from linkedmf.core.devices import device_namespace
-from linkedmf.core.grid.presence import ROWS
+from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import ROWS, Support
 from linkedmf.core.preprocess.samples import Samples
-from linkedmf.core.result.decomposition import Decomposition
-from linkedmf.imputation.calibration import Lesson, calibrate, predictions
-from linkedmf.imputation.detection import Detection
-from linkedmf.imputation.holes import Kind, classify
-from linkedmf.imputation.predictors import NAMES, Cells, Predictors, cells_by_kind
-from linkedmf.imputation.standard import Standard
-from linkedmf.imputation.uncertainty import Spread
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.solution import SolverOptions
+from linkedmf.evb.grid_fit import fit_grid
+from linkedmf.imputation.calibration import Calibration, HoldoutSummary, calibrate
+from linkedmf.imputation.holes import Cells, Kind, Kinds, cells_by_kind, classify
+from linkedmf.imputation.stack.predictors import Predictors
+from linkedmf.imputation.stack.standardized import Standardized
+from linkedmf.imputation.uncertainty.censoring import Censoring, apply_censoring, learn_censoring
+from linkedmf.imputation.uncertainty.variances import Variances
 from linkedmf.linalg.arrays import Bools, Floats
 
 logger = logging.getLogger(__name__)
 
-# A feature that never varied, over so many values in a cohort, keeps this share of its sd there.
+# A saved imputer is used only by code with the same version and the same constants. Raise this
+# with any change to a formula that gives learned weights or error models another meaning.
+VERSION = 1
+# If a feature is constant over at least this many values of a cohort, the sd of its holes there is
+# multiplied by the second number.
 CONSTANT_VALUES, CONSTANT_SD = 10, 1e-6
-# A hold-out of a tiny grid can teach any error. None is taken past so many of the feature's sd.
-WIDEST = 10
+# The error model of a tiny grid is unreliable, so an sd is at most this many times the feature's.
+MOST_SD_RATIO = 10
 
 
 @dataclass(frozen=True)
 class Filled:
-    """Features × samples matrices, on the model's scale."""
+    """Features × samples matrices on the model's scale, and what was learned to fill them."""
 
-    samples: Samples
-    own: bool  # whether they are the fit's own samples
     values: Floats
     sd: Floats
-    kinds: NDArray[np.uint8]
+    kinds: Kinds
     only_mean: Bools
-    lessons: dict[Kind, Lesson]  # none where there was nothing to fill
+    summary: HoldoutSummary | None  # None if there was no hole, and so no hold-out
+    limits: dict[int, float]  # of detection, by the position of the row set
 
 
+@dataclass(eq=False)
 class Imputer:
-    """Fills the holes of a fit's own samples, or of new ones.
+    """Fills the holes of the training samples, or of new ones.
 
     Attributes
     ----------
-    detection
-        The limits of detection, known once the fit's own holes are filled.
+    data, model
+        The training samples on the model's scale, and their Gaussian model.
+    supports, solver, device, seed
+        How the inner hold-out refits that model.
+    stack, censoring
+        Whether to add predictors to the model's signal, and to look for limits of detection.
+    calibration, censored
+        What the inner hold-out learned, and the row sets that have a limit of detection. Each is
+        None until it is first needed.
     """
 
-    def __init__(
-        self, fit: Decomposition, *, stack: bool, censoring: bool, device: str, seed: int
-    ) -> None:
-        self.fit, self.stack = fit, stack
-        self.censoring, self.device, self.seed = censoring and stack, device, seed
-        self.detection = Detection()
+    data: LinkedMatrices
+    model: Model
+    supports: list[Support]
+    solver: SolverOptions
+    device: str
+    seed: int
+    stack: bool
+    censoring: bool
+    calibration: Calibration | None = None
+    censored: dict[int, Censoring] | None = None
 
-    @cached_property
-    def calibration(self) -> tuple[dict[Kind, Lesson], pd.DataFrame]:
-        """The lessons of the inner hold-out, and its table. It runs when first needed."""
-        return calibrate(
-            self.fit, stack=self.stack, xp=device_namespace(self.device), seed=self.seed
-        )
+    def calibrated(self) -> Calibration:
+        """Return the calibration, running the inner hold-out if it has not been run."""
+        if self.calibration is None:
+            self.calibration = calibrate(self.data, self._refit, stack=self.stack, seed=self.seed)
+        return self.calibration
 
     def fill(self, new: Samples | None = None) -> Filled:
-        """Fill the fit's own samples, or `new` ones, each of them by itself."""
-        samples = Samples.of(self.fit.data) if new is None else new
+        """Fill the training samples, or `new` ones, each of them by itself."""
+        if new and self.censoring and self.censored is None:
+            self.fill()  # limits of detection are learned from the training samples' holes
+        samples = new or Samples.of(self.data)
         kinds = classify(~np.isnan(samples.values), samples.axes, by_sample=new is not None)
-        lessons = self.calibration[0] if kinds.any() else {}
-        given = self.reference
-        query = self.standard(new)
+        summary = self.calibrated().summary if kinds.any() else None
+        query = Standardized.of(new, self.model, fitted=False) if new else self.training
         values, sd = samples.values.copy(), np.zeros(kinds.shape, samples.values.dtype)
         only_mean = np.zeros(kinds.shape, bool)
         for cells in cells_by_kind(kinds, samples.axes[ROWS].spans):
-            logger.info(
-                "Filling row set %r: %s holes",
-                self.fit.data.row_sets[cells.row_set],
-                cells.kind.name.lower(),
-            )
-            predicted, spread = self._predict(query, cells, lessons)
-            line = cells.rows, query.col_set[cells.columns]
-            values[cells.at] = query.means[line] + query.sd[line] * predicted
-            sd[cells.at] = np.hypot(query.sd[line] * spread, self._spread.level_sd[cells.rows])
+            name = self.data.row_sets[cells.row_set]
+            logger.info("Filling row set %r: %s holes", name, cells.kind.name.lower())
+            predicted, error = self._predict(query, cells)
+            at = cells.rows, query.col_set[cells.columns]
+            values[cells.at] = query.means[at] + query.sd[at] * predicted
+            sd[cells.at] = np.hypot(query.sd[at] * error, self._variances.unseen_sd[cells.rows])
             only_mean[cells.at] = predicted == 0
-        self._predictors.forget()
-        if new is not None:
-            self.detection.apply(new, values, sd)
+        self._predictors.clear_cache()
+        if new:
+            apply_censoring(self.censored or {}, new, kinds, values, sd)
         elif self.censoring:
-            self.detection.learn(samples, given, self._spread, values, sd)
-        return Filled(samples, new is None, values, sd, kinds, only_mean, lessons)
-
-    def standard(self, new: Samples | None) -> Standard:
-        """Return the fit's own samples, or `new` ones, in its units."""
-        return self.reference if new is None else Standard.of(new, self.fit.model, fitted=False)
+            self.censored = learn_censoring(samples.values, self._variances, kinds, values, sd)
+        limits = {i: each.limit.level for i, each in (self.censored or {}).items()}
+        return Filled(values, sd, kinds, only_mean, summary, limits)
 
     @cached_property
-    def reference(self) -> Standard:
-        """The fit's own samples, in its units."""
-        return Standard.of(Samples.of(self.fit.data), self.fit.model, fitted=True)
+    def training(self) -> Standardized:
+        """The training samples, in units of the noise."""
+        return Standardized.of(Samples.of(self.data), self.model, fitted=True)
 
     @cached_property
     def _predictors(self) -> Predictors:
-        return Predictors(self.reference)
+        return Predictors(self.training, stack=self.stack)
 
     @cached_property
-    def _spread(self) -> Spread:
-        return Spread(self.reference)
+    def _variances(self) -> Variances:
+        return Variances(self.training)
 
-    def _predict(
-        self, query: Standard, cells: Cells, lessons: dict[Kind, Lesson]
-    ) -> tuple[Floats, Floats]:
-        """Return the prediction and its sd, in the fit's units."""
-        spread, taught = self._spread, cells.kind in lessons
-        if cells.kind == Kind.BLOCK and not taught:
-            cells = Cells(Kind.COLUMN, cells.row_set, *cells.at)
-        cohort = query.cohort[cells.columns]
-        # A hold-out of rows or blocks has met the error of an unknown cohort mean. Others have not.
-        met = taught and cells.kind in (Kind.ROW, Kind.BLOCK)
-        counts = spread.counts[cells.rows, cohort]
-        unmet = (not met) * (counts == 0) * spread.gap[cells.rows]
-        scale = np.where(
-            spread.constant[cells.rows] & (counts >= CONSTANT_VALUES), CONSTANT_SD, 1.0
-        )
-        if not (lesson := lessons.get(cells.kind)):
-            return query.signal[cells.at], scale * np.sqrt(spread.total[cells.rows] + unmet)
-        found, explained = predictions(self._predictors, query, cells, stack=self.stack)
-        linked = self.reference.feature_seen[cells.rows] & query.sample_seen[cells.columns]
-        sd = lesson.errors.sd(spread.clues(query, cells, found[0], explained), cells.row_set)
-        sd = np.minimum(sd, WIDEST * np.sqrt(spread.total[cells.rows] + spread.gap[cells.rows]))
-        variance = np.maximum(sd**2, spread.least_variance(self.fit.model, query, cells))
-        variance = np.where(linked, variance, spread.total[cells.rows]) + unmet
-        return linked * (lesson.weights[cells.row_set] @ found), scale * np.sqrt(variance)
+    def _refit(self, masked: LinkedMatrices) -> Model:
+        xp = device_namespace(self.device)
+        return fit_grid(masked, self.supports, self.solver, xp, self.seed, rough=True).model
 
-
-def weights_table(imputer: Imputer) -> pd.DataFrame:
-    """Return the stack's weights, one row for each kind of hole, row set and predictor."""
-    rows = [
-        (kind.name.lower(), row_set, name, weight)
-        for kind, lesson in imputer.calibration[0].items()
-        for row_set, weights in zip(imputer.fit.data.row_sets, lesson.weights, strict=True)
-        for name, weight in zip(NAMES[kind], weights, strict=False)
-    ]
-    return pd.DataFrame(rows, columns=["kind", "row_set", "predictor", "weight"])
+    def _predict(self, query: Standardized, cells: Cells) -> tuple[Floats, Floats]:
+        """Return the prediction and its sd, in units of the noise."""
+        learned, variances, rows = self.calibrated(), self._variances, cells.rows
+        if cells.kind == Kind.BLOCK and Kind.BLOCK not in learned.weights:
+            cells = replace(cells, kind=Kind.COLUMN)
+        counts = variances.counts[rows, query.cohort[cells.columns]]
+        total, between = variances.total[rows], variances.between_cohorts[rows]
+        # A feature with no value in a cohort has an unknown mean there. The errors of held-out rows
+        # and blocks include that already; for the other kinds it is added.
+        included = cells.kind in learned.weights and cells.kind in (Kind.ROW, Kind.BLOCK)
+        of_mean = (not included) * (counts == 0) * between
+        scale = np.where(variances.constant[rows] & (counts >= CONSTANT_VALUES), CONSTANT_SD, 1.0)
+        if cells.kind not in learned.weights:
+            return query.signal[cells.at], scale * np.sqrt(total + of_mean)
+        predictions, explained = self._predictors.predict(query, cells)
+        covariates = variances.covariates(query, cells, predictions[0], explained)
+        sd = learned.error_models[cells.kind].sd(covariates, cells.row_set)
+        sd = np.minimum(sd, MOST_SD_RATIO * np.sqrt(total + between))
+        variance = np.maximum(sd**2, variances.lower_bound(self.model, query, cells))
+        linked = self.training.feature_seen[rows] & query.sample_seen[cells.columns]
+        predicted = linked * (learned.weights[cells.kind][cells.row_set] @ predictions)
+        return predicted, scale * np.sqrt(np.where(linked, variance, total) + of_mean)

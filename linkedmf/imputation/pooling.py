@@ -15,16 +15,16 @@ def pool(results: Iterable[Any], *, level: float = 0.95) -> pd.DataFrame:
 
     Parameters
     ----------
-    results
+    results : iterable of fitted models
         Two or more fits of one model. Each needs `params` and `bse`.
-    level
+    level : float, default 0.95
         The level of the confidence intervals.
 
     Returns
     -------
     DataFrame
-        For each parameter: `estimate`, `se`, `df` (by Barnard and Rubin, where the fits have
-        `df_resid`), `p_value`, `low`, `high`, and `missing_information`, the share of the
+        A row for each parameter: `estimate`, `se`, `df` (by Barnard and Rubin, where the fits
+        have `df_resid`), `p_value`, `low`, `high`, and `missing_information`, the share of the
         information about it that the holes cost.
 
     Examples
@@ -41,9 +41,8 @@ def pool(results: Iterable[Any], *, level: float = 0.95) -> pd.DataFrame:
     check_range("level", level, 0, 1)
     if len({tuple(_flat(fit.params).index) for fit in fits}) > 1:
         raise InputError("The fits have different parameters. Fit the same model to every draw.")
-    estimates, errors = (
-        pd.DataFrame([_flat(getattr(fit, name)) for fit in fits]) for name in ("params", "bse")
-    )
+    estimates = pd.DataFrame([_flat(fit.params) for fit in fits])
+    errors = pd.DataFrame([_flat(fit.bse) for fit in fits])
     count, estimate = len(fits), estimates.mean(skipna=False)
     between = (1 + 1 / count) * estimates.var(skipna=False)
     total = (errors**2).mean(skipna=False) + between

@@ -1,187 +1,229 @@
 """A grid with its holes filled, and their uncertainty."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linkedmf.core.display import Displayed
-from linkedmf.core.errors import check_count, check_range, counted, quote
+from linkedmf.core.errors import InputError, check_count, check_range, counted, quote
 from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.grid.presence import ROWS
-from linkedmf.core.preprocess.samples import Samples
-from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.seeds import CELLWISE, generator
-from linkedmf.imputation.draws import Errors
-from linkedmf.imputation.error_model import normal_reach
-from linkedmf.imputation.holes import Kind
-from linkedmf.imputation.imputer import Filled, Imputer, weights_table
-from linkedmf.imputation.scales import Outward, chances, with_unknown_depths
-from linkedmf.linalg.arrays import Floats
+from linkedmf.imputation.calibration import HoldoutSummary, holdout_tables
+from linkedmf.imputation.holes import cells_by_kind
+from linkedmf.imputation.in_memory import InMemory
+from linkedmf.imputation.on_demand import OnDemand
+from linkedmf.imputation.scales import Prediction
 
-# Without a hold-out for it, this share of a hole's error is taken to be its unknown mean's.
-UNMEASURED_TOGETHER = 0.5
+LAZY_NOTE = "Blocks are computed when they are read. The sd is the model's own, with no hold-out."
+ERROR_NOTE = "Errors are squared, on an inner hold-out, where filling in the means scores 1."
+LIMIT_NOTE = (
+    "In row set {}, low values go missing more often (half of those at {:.3g}), so its scattered "
+    "holes were filled lower."
+)
 
 
 class Imputation(Displayed):
-    """Filled values, with their standard deviations.
+    """Filled values with their standard deviations, as `impute` returns them.
+
+    With `method="ev_bidifac"`, a grid of over 33 million cells is filled on demand: its blocks take
+    no memory until they are read, or written with `write_zarr`. It has no inner hold-out, so its
+    `sd` is the model's posterior one, `validation` and `weights` are empty, and `only_mean`, `draw`
+    and `transform` raise an `InputError`.
+
+    Parameters
+    ----------
+    source : InMemory or OnDemand
+        The predictions on the model's scale. `impute` and `transform` supply them.
 
     Attributes
     ----------
-    values
-        The data, with every observed value unchanged and every hole filled, on the input's scale.
+    values : LinkedMatrices
+        The data on the input's scale, with every observed value unchanged and every hole filled.
         A binary hole gets a probability.
-    sd
+    sd : LinkedMatrices
         The root mean square error expected of each filled value; zero where observed.
-    was_missing
+    was_missing : LinkedMatrices
         True in the cells that were filled.
-    only_mean
+    only_mean : LinkedMatrices
         True where nothing links a hole to the data, so that its value is only a mean.
-    validation
-        What the inner hold-out measured, by kind of hole and row set: the number of `cells`, and
-        the squared `error` as a share of that of the means, beside that of the model alone.
-    weights
-        The weight that each predictor earned there.
-    detection_limits
-        By row set, where values go missing because they are low: the value at which half do.
-    fit
+    validation : DataFrame
+        What the inner hold-out measured. It has a row for each `kind` of hole and `row_set`, with
+        the number of `cells`, their squared `error` as a share of that of the means, and the same
+        for the model alone, `error_of_model`.
+    weights : DataFrame
+        The `weight` of each `predictor`, by `kind` of hole and `row_set`.
+    detection_limits : dict
+        For each row set in which low values go missing more often, the value at which half do.
+    fit : Decomposition
         The decomposition that the values build on.
+
+    Examples
+    --------
+    >>> import linkedmf as lmf
+    >>> filled = lmf.impute(lmf.simulate({"rna": 60, "protein": 40}, 30, missing=0.1).data)
+    >>> filled.values["protein", "all"].shape
+    (40, 30)
     """
 
-    def __init__(
-        self, fit: Decomposition, imputer: Imputer, filled: Filled, outward: Outward
-    ) -> None:
-        self.fit, self._imputer, self._filled, self._outward = fit, imputer, filled, outward
-        self.values = self._grid(filled.values, lambda p: p)
-        self.sd = filled.samples.grid(outward.sd(fit, filled))
-        self.was_missing = filled.samples.grid(np.isnan(outward.given.values))
-        self.only_mean = filled.samples.grid(filled.only_mean)
-
-    @classmethod
-    def of(
-        cls, fit: Decomposition, imputer: Imputer, new: tuple[Samples, Floats] | None = None
-    ) -> "Imputation":
-        """Fill the fit's own samples, or `new` ones with their size factors."""
-        filled = with_unknown_depths(fit, imputer.fill(new and fit.preparation.scaled(*new)))
-        given, sizes = new or (
-            filled.samples if imputer.fit is fit else Samples.of(fit.data),
-            fit.preparation.sizes,
-        )
-        return cls(
-            fit, imputer, filled, Outward(given, sizes, chances(fit, filled, stack=imputer.stack))
-        )
+    def __init__(self, source: InMemory | OnDemand) -> None:
+        self.source, self.fit = source, source.fit
+        self.values = source.grid(Prediction.value)
+        self.sd = source.grid(Prediction.error, keep_observed=False)
+        self.was_missing = source.was_missing()
 
     @property
-    def parts(self) -> dict[str, Any]:
-        """The arguments that would make this result again."""
-        return {
-            "fit": self.fit,
-            "imputer": self._imputer,
-            "filled": self._filled,
-            "outward": self._outward,
-        }
-
-    def _grid(self, inner: Floats, binary: Callable[[Floats], Floats]) -> LinkedMatrices:
-        return self._filled.samples.grid(self._outward.values(self.fit, inner, binary))
+    def only_mean(self) -> LinkedMatrices:
+        source = self._in_memory("only_mean")
+        return source.labelled(source.filled.only_mean)
 
     @property
     def validation(self) -> pd.DataFrame:
-        return self._imputer.calibration[1].copy()
+        return self._summary().validation.copy()
 
     @property
     def weights(self) -> pd.DataFrame:
-        return weights_table(self._imputer)
+        return self._summary().weights.copy()
 
     @property
     def detection_limits(self) -> dict[Hashable, float]:
-        return {
-            self.fit.data.row_sets[i]: float(
-                replace(self.fit.preparation.families[i], trend=None).outward(np.array(limit.level))
-            )
-            for i, limit in self._imputer.detection.limits.items()
-        }
+        limits = self.source.filled.limits if isinstance(self.source, InMemory) else {}
+        # A limit is given for size factor 1, where depth has no trend.
+        scales = [replace(family, trend=None) for family in self.fit.preparation.families]
+        names = self.fit.data.row_sets
+        return {names[i]: float(scales[i].outward(np.array(at))) for i, at in limits.items()}
 
     def interval(self, level: float = 0.9) -> tuple[LinkedMatrices, LinkedMatrices]:
-        """Return the low and high ends of intervals that hold this share of the missing values.
+        """Return intervals for the values that would have been measured.
 
         Their widths are quantiles of the inner hold-out's errors, so they allow for heavy tails.
-        For a binary value, each end is 0 or 1.
+        Without a hold-out they are normal on the model's scale. A binary value's ends are 0 or 1.
+
+        Parameters
+        ----------
+        level : float, default 0.9
+            The share of the missing values that the intervals should hold, between 0 and 1.
+
+        Returns
+        -------
+        low : LinkedMatrices
+            The low ends, in the shape of `values`. In an observed cell, both ends are its value.
+        high : LinkedMatrices
+            The high ends.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> low, high = lmf.impute(lmf.simulate(60, 30, missing=0.1).data).interval(0.8)
+        >>> bool((low.to_numpy() <= high.to_numpy()).all())
+        True
         """
         check_range("level", level, 0, 1)
-        filled, reach = self._filled, np.full(len(Kind) + 1, normal_reach(level))
-        for kind, lesson in filled.lessons.items():
-            reach[kind] = lesson.errors.reach(level)
-        half = reach[filled.kinds] * filled.sd
-        low = self._grid(filled.values - half, lambda p: np.where(p >= level, 1.0, 0.0))
-        return low, self._grid(filled.values + half, lambda p: np.where(1 - p >= level, 0.0, 1.0))
+        bound = partial(Prediction.bound, level=level)
+        return self.source.grid(partial(bound, sign=-1)), self.source.grid(partial(bound, sign=1))
 
     def draw(self, count: int, *, seed: int = 0) -> list[LinkedMatrices]:
         """Return completed grids for multiple imputation; `pool` combines analyses of them.
 
         Each hole gets its value plus a normal error of its sd, on the model's scale. Errors are
         correlated within a missing column, row or block. A binary value is drawn as 0 or 1.
+
+        Parameters
+        ----------
+        count : int
+            The number of grids, 1 or more.
+        seed : int, default 0
+            Seeds the errors.
+
+        Returns
+        -------
+        list of LinkedMatrices
+            The grids, each in the shape of `values` and with the observed values unchanged.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> draws = lmf.impute(lmf.simulate(60, 30, missing=0.1).data).draw(5)
+        >>> len(draws), draws[0].shape
+        (5, (60, 30))
         """
         check_count("count", count, 1)
         check_count("seed", seed)
-        filled, rng = self._filled, generator(seed, CELLWISE)
-        return [
-            self._grid(
-                filled.values + filled.sd * self._errors.draw(rng),
-                lambda p: np.where(rng.random(p.shape) < p, 1.0, 0.0),
-            )
-            for _ in range(count)
-        ]
+        source, rng = self._in_memory("draw"), generator(seed, CELLWISE)
+        return [source.draw(rng) for _ in range(count)]
 
     def transform(self, new: Any, *, col_set: Hashable | None = None) -> "Imputation":
         """Fill new samples, whole platforms included, with no refit.
 
-        The arguments are those of `Decomposition.transform`. No new sample affects another.
-        """
-        return Imputation.of(
-            self.fit, self._imputer, self.fit.preparation.samples(new, col_set, self.fit.data.axes)
-        )
+        No new sample affects another.
 
-    @cached_property
-    def _errors(self) -> Errors:
-        filled, together = self._filled, dict.fromkeys(Kind, UNMEASURED_TOGETHER)
-        together |= {kind: lesson.together for kind, lesson in filled.lessons.items()}
-        return Errors(
-            self._imputer.reference,
-            self._imputer.standard(None if filled.own else filled.samples),
-            filled.kinds,
-            together,
-        )
+        Parameters
+        ----------
+        new : LinkedMatrices, dict, DataFrame, array, AnnData or MuData
+            The new samples. A dict holds features × samples tables by row set. Any row sets,
+            features and values may be absent, and features that the fit lacks are ignored.
+        col_set : hashable, default None
+            The samples' column set, if `new` does not name it. Samples of a column set that the
+            fit never saw get the modules that all column sets share, and a `DataWarning`.
+
+        Returns
+        -------
+        Imputation
+            Its grids have all the fit's features, and a column for each new sample.
+
+        Examples
+        --------
+        >>> import linkedmf as lmf
+        >>> data = lmf.simulate({"rna": 60, "protein": 40}, 30).data
+        >>> new = {"rna": data["rna", "all"].iloc[:, :5].add_prefix("new_")}
+        >>> lmf.impute(data).transform(new).values["protein", "all"].shape
+        (40, 5)
+        """
+        imputer = self._in_memory("transform").imputer
+        samples = self.fit.preparation.samples(new, col_set, self.fit.data.axes)
+        return Imputation(InMemory.of(self.fit, imputer, samples))
+
+    def _in_memory(self, name: str) -> InMemory:
+        if isinstance(self.source, OnDemand):
+            raise InputError(
+                f"A grid this large is filled on demand, and has no {name}. To get it, keep fewer "
+                "features with variable=, or take part of the grid with .select."
+            )
+        return self.source
+
+    def _summary(self) -> HoldoutSummary:
+        if isinstance(self.source, OnDemand):
+            return HoldoutSummary(*holdout_tables([], []), {}, {})
+        return self.source.filled.summary or self.source.imputer.calibrated().summary
 
     def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
-        filled, rows = self._filled, self._filled.samples.axes[ROWS]
-        method = "the stack" if self._imputer.stack else self.fit.method
-        total = int(np.count_nonzero(filled.kinds))
-        title = f"Imputation: {counted(total, 'value')} filled by {method}"
-        if not filled.kinds.any():
-            return title, pd.DataFrame(), ()
-        measured: dict[Any, Any] = {
-            (row.kind, row.row_set): row for row in self.validation.itertuples()
-        }
-        table = []
-        for name, span in zip(rows.names, rows.spans, strict=True):
-            for kind in Kind:
-                if count := np.count_nonzero(holes := filled.kinds[span] == kind):
-                    trial = measured.get((kind.name.lower(), name))
-                    errors = (
-                        [f"{e:.2f}" for e in (trial.error, trial.error_of_model)]
-                        if trial
-                        else ["", ""]
-                    )
-                    means = np.count_nonzero(filled.only_mean[span][holes])
-                    table.append([name, kind.name.lower(), f"{count:,}", f"{means:,}", *errors])
-        columns = ["row set", "holes", "filled", "only a mean", "error", "model alone"]
-        notes = ["Errors are squared, on an inner hold-out, where filling in the means scores 1."]
-        notes += [
-            f"In row set {quote(name)}, low values go missing more often (half of those at "
-            f"{level:.3g}), so its scattered holes were filled lower."
-            for name, level in self.detection_limits.items()
-        ]
-        return title, pd.DataFrame(table, columns=columns).set_index(columns[:2]), notes
+        source, method, table, notes = self.source, self.fit.method, pd.DataFrame(), []
+        if isinstance(source, OnDemand):
+            holes = np.prod(self.fit.data.shape) - source.counts[ROWS].sum()
+            notes.append(LAZY_NOTE)
+        else:
+            method = "the stack" if source.imputer.stack else method
+            if holes := np.count_nonzero(source.filled.kinds):
+                table = _holes_table(source, self.validation)
+                limits = self.detection_limits.items()
+                notes = [ERROR_NOTE, *(LIMIT_NOTE.format(quote(name), at) for name, at in limits)]
+        return f"Imputation: {counted(int(holes), 'value')} filled by {method}", table, notes
+
+
+def _holes_table(source: InMemory, validation: pd.DataFrame) -> pd.DataFrame:
+    """Count the holes of each kind in each row set, beside the errors of the inner hold-out."""
+    filled, rows, table = source.filled, source.axes[ROWS], []
+    errors: dict[Any, list[str]] = {
+        (row.kind, row.row_set): [f"{row.error:.2f}", f"{row.error_of_model:.2f}"]
+        for row in validation.itertuples()
+    }
+    for cells in cells_by_kind(filled.kinds, rows.spans):
+        name, kind = rows.names[cells.row_set], cells.kind.name.lower()
+        counts = f"{len(cells.rows):,}", f"{filled.only_mean[cells.at].sum():,}"
+        table.append([name, kind, *counts, *errors.get((kind, name), ["", ""])])
+    columns = ["row set", "holes", "filled", "only a mean", "error", "model alone"]
+    return pd.DataFrame(table, columns=columns).set_index(columns[:2])

@@ -52,10 +52,10 @@ def test_models_of_ratings_serve_as_methods():
     rng = np.random.default_rng(0)
     whole = 2 * np.outer(rng.choice([-1, 1], 200), rng.standard_normal(100)) + 7
     data = split(whole + rng.standard_normal(whole.shape), [120, 80], [100])
-    own = lmf.recommend.PMF(rank=1)
-    blocks = lmf.holdout(data, methods=["pmf", "fm", own], repeats=2).blocks
+    model = lmf.recommend.PMF(rank=1)
+    blocks = lmf.holdout(data, methods=["pmf", "fm", model], repeats=2).blocks
     errors = blocks.groupby("method")["rmse"].mean()
-    assert set(errors.index) == {"pmf", "fm", repr(own)}
+    assert set(errors.index) == {"pmf", "fm", repr(model)}
     np.testing.assert_allclose(errors, 1.05, atol=0.1)
     assert blocks["coverage"].isna().all()
     with pytest.raises(lmf.InputError, match="models of ratings"):

@@ -4,7 +4,7 @@ import pytest
 
 import linkedmf as lmf
 from benchmarks.studies import bias_and_error, censored, label_free, simulated_intensities
-from linkedmf.imputation.censoring import Guesses, Limit
+from linkedmf.imputation.uncertainty.censoring import Limit, Uncorrected
 from tests.support import needs, without_notes
 
 pytestmark = without_notes
@@ -17,8 +17,10 @@ def test_the_correction_matches_a_simulation_of_its_model():
     rng = np.random.default_rng(0)
     values = 1 + 0.4 * rng.standard_normal(10**6) + 0.8 * rng.standard_normal(10**6)
     lost = (values < 0.5 + 0.6 * rng.standard_normal(10**6)) | (rng.random(10**6) < 0.1)
-    guesses = Guesses(np.array([1.0]), np.array([0.8]), np.array([0]), np.array([0.4]), np.zeros(1))
-    mean, sd, _ = Limit(level=0.5, width=1.0, at_random=0.1).correct(guesses)
+    prior = Uncorrected(
+        np.array([1.0]), np.array([0.8]), np.array([0]), np.array([0.4]), np.zeros(1)
+    )
+    mean, sd, _ = Limit(level=0.5, width=1.0, at_random=0.1).correct(prior)
     assert mean[0] == pytest.approx(values[lost].mean(), abs=0.01)
     assert sd[0] == pytest.approx(values.std(), abs=0.01)
 

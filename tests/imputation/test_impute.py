@@ -77,9 +77,9 @@ def test_a_feature_is_predicted_from_its_twin_on_another_platform():
 
 def test_a_cohorts_unknown_means_are_predicted_and_their_error_is_in_the_sd():
     rng = np.random.default_rng(0)
-    loadings, own = rng.standard_normal((2, 800, 1))
+    loadings, specific = rng.standard_normal((2, 800, 1))
     truth = loadings * rng.standard_normal(90) + 0.5 * rng.standard_normal((800, 90))
-    truth[:, 60:] += 3 * loadings + own
+    truth[:, 60:] += 3 * loadings + specific
     given = truth.copy()
     given[:150, 60:] = np.nan
     filled = lmf.impute(split(given, [800], [60, 30]))
@@ -186,3 +186,20 @@ def test_the_sd_knows_whether_a_features_twin_is_observed():
     filled = lmf.impute(with_holes(rng, truth, 0.3))
     holes, sd = filled.was_missing.to_numpy(), filled.sd.to_numpy()[::2]
     assert np.median(sd[holes[::2] & holes[1::2]]) > 2 * np.median(sd[holes[::2] & ~holes[1::2]])
+
+
+def test_a_grid_filled_on_demand_is_an_imputation_that_says_what_it_lacks(study, monkeypatch):
+    monkeypatch.setattr("linkedmf.imputation.impute.MOST_HELD_OUT", 0)
+    filled = lmf.impute(study.data, method="ev_bidifac")
+    assert type(filled) is lmf.Imputation
+    assert filled.validation.empty
+    assert filled.weights.empty
+    assert filled.detection_limits == {}
+    assert f"{np.isnan(study.data.to_numpy()).sum():,} values filled" in repr(filled)
+    for call in (
+        lambda: filled.draw(1),
+        lambda: filled.transform(study.data),
+        lambda: filled.only_mean,
+    ):
+        with pytest.raises(lmf.InputError, match="filled on demand"):
+            call()

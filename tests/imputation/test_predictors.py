@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from linkedmf.imputation import kernels, regression
-from linkedmf.imputation.neighbors import Search
+from linkedmf.imputation.stack import kernels, regression
+from linkedmf.imputation.stack.neighbors import NeighborSearch
 from tests.support import low_rank, relative_error
 
 
@@ -46,8 +46,8 @@ def test_neighbours_are_never_the_feature_itself_and_can_be_kept_to_other_sets()
     values = np.vstack([base, -base, base]) + np.repeat([0.1, 0.1, 0.5], 50)[
         :, None
     ] * rng.standard_normal((150, 200))
-    search = Search(values, [slice(0, 100), slice(100, 150)])
-    for own_set, first in ((True, 50), (False, 100)):
-        found = search.regress(4, own_set=own_set, caution=0.85, ridge=0.1)
+    search = NeighborSearch(values, [slice(0, 100), slice(100, 150)])
+    for same_set, first in ((True, 50), (False, 100)):
+        found = search.regress(4, 0.85, 0.1, same_set=same_set)
         assert found.positions[:50, 0].tolist() == list(range(first, first + 50))
-        assert (np.sign(found.coefficients[:50, 0]) == (-1 if own_set else 1)).all()
+        assert (np.sign(found.coefficients[:50, 0]) == (-1 if same_set else 1)).all()

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import linkedmf as lmf
 from linkedmf import recommend as rec
-from linkedmf.imputation.on_demand import ImputationOnDemand
+from linkedmf.imputation.on_demand import OnDemand
 from linkedmf.io.store import tree
 from tests.recommend.planted import clicks, clubs_of, ratings
 from tests.support import with_holes, without_notes
@@ -50,9 +50,13 @@ MAKERS = {
         pd.DataFrame(np.log(study().row_set(0).T[:, :20])).add_prefix("f")
     ),
     "interactions": lambda: rec.interactions(ratings(5, 4)[0], rating="rating"),
-    "on-demand": lambda: ImputationOnDemand(
-        lmf.ev_bidifac(
-            lmf.LinkedMatrices.vertical([sparse.csc_array(study().row_set(1)), study().row_set(0)])
+    "on-demand": lambda: lmf.Imputation(
+        OnDemand(
+            lmf.ev_bidifac(
+                lmf.LinkedMatrices.vertical(
+                    [sparse.csc_array(study().row_set(1)), study().row_set(0)]
+                )
+            )
         )
     ),
     "holdout": lambda: lmf.holdout(study(), methods=["pmf"], repeats=1),
@@ -72,7 +76,7 @@ MAKERS = {
 
 def behavior(result):
     """The numbers that a user can get from a result."""
-    if isinstance(result, ImputationOnDemand):
+    if isinstance(getattr(result, "source", None), OnDemand):
         return [result.values.to_numpy(), result.sd.to_numpy()]
     if isinstance(result, lmf.Imputation):
         fit, new = result.fit, {"ms": study()["ms", "a"]}

@@ -15,6 +15,9 @@ from linkedmf.io.store.tree import Tree
 REGISTRY: Mapping[str, tuple[str, ...]] = {
     "grid": ("grids", "LinkedMatrices"),
     "fit": ("fits", "Decomposition"),
+    "imputation": ("imputation.results", "Imputation", "ImputationOnDemand"),
+    "imputer": ("imputation.estimators", "LinkedImputer"),
+    "holdout": ("imputation.holdouts", "Holdout"),
 }
 
 

@@ -1,4 +1,4 @@
-"""Samples in the units of a fit, with the fit's signal in their holes."""
+"""Samples in units of a model's noise, with the model's signal in their holes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,15 +11,22 @@ from linkedmf.core.preprocess.samples import Samples
 from linkedmf.core.result.model import Model
 from linkedmf.linalg.arrays import Bools, Floats, Ints
 
-# Past so many cells the predictors work in single precision, which is twice as fast.
+# On a grid of more cells than this the predictors work in single precision, to save time.
 MOST_DOUBLES = 10**5
 
 
 @dataclass(frozen=True)
-class Standard:
-    """(x − means) / noise sd. Matrices are features × samples.
+class Standardized:
+    """Samples as (x − means) / noise sd.
 
-    `means` and `sd` are features × column sets. `cohorts` is each column set's place in the fit.
+    Attributes
+    ----------
+    cohorts
+        The position in the fit of each column set. A new cohort comes after the fit's last.
+    values, signal, observed
+        Features × samples. The holes of `values` hold the `signal`.
+    means, sd
+        Features × column sets, on the model's scale.
     """
 
     axes: tuple[Axis, Axis]
@@ -31,19 +38,18 @@ class Standard:
     sd: Floats
 
     @classmethod
-    def of(cls, samples: Samples, model: Model, *, fitted: bool) -> "Standard":
+    def of(cls, samples: Samples, model: Model, *, fitted: bool) -> "Standardized":
         """Standardise the samples that the model was `fitted` to, or new ones."""
         cells = len(samples.values) * sum(model.widths)
         dtype = np.float64 if cells <= MOST_DOUBLES else np.float32
         values, signal = (np.zeros(samples.values.shape, dtype) for _ in range(2))
         levels = [model.levels(cohort) for cohort in samples.cohorts]
-        for span, cohort, (means, sd) in zip(
-            samples.axes[COLS].spans, samples.cohorts, levels, strict=True
-        ):
+        spans = samples.axes[COLS].spans
+        for span, cohort, (means, sd) in zip(spans, samples.cohorts, levels, strict=True):
             given = samples.values[:, span]
             values[:, span] = (given - means[:, None]) / sd[:, None]
-            own = {support: right[:, span] for support, (_, right) in model.modules.items()}
-            if rights := own if fitted else model.scores(given, cohort):
+            known = {support: right[:, span] for support, (_, right) in model.modules.items()}
+            if rights := known if fitted else model.scores(given, cohort):
                 lefts = [model.modules[support][0] for support in rights]
                 signal[:, span] = np.vstack(lefts).T @ np.vstack(list(rights.values()))
         observed = ~np.isnan(values)
@@ -84,8 +90,11 @@ class Standard:
         return np.where(total > 0, weighted, self.means[:, 0])
 
     @cached_property
-    def gaps(self) -> Floats:
-        """Features × column sets: a mean less the mean elsewhere, over the sd; NaN if unknown."""
+    def cohort_differences(self) -> Floats:
+        """Features × column sets: a mean less that of the other column sets, over the noise sd.
+
+        It is NaN where either mean has no observation.
+        """
         elsewhere = self.counts.sum(axis=1, keepdims=True) - self.counts
         known = (self.counts > 0) & (elsewhere > 0)
         stretch = (self.counts + elsewhere) / np.where(known, elsewhere, np.nan)

@@ -1,0 +1,1 @@
+"""The predictors that the stack adds to the signal of a fit."""

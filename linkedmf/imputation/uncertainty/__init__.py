@@ -1,0 +1,1 @@
+"""The errors of filled values: their sd, intervals, random draws and censoring."""
