@@ -64,8 +64,8 @@ def soonest(name, task, measure, goal):
     """Return the settings with the fewest epochs that reach `goal` on validation, or the best."""
     sign, best = -1 if task.rated else 1, (-float("inf"), None)
     for epochs in EPOCHS:
-        for own in TRIED[name]:
-            settings = own | {"epochs": epochs, "early_stopping": False}
+        for tried in TRIED[name]:
+            settings = tried | {"epochs": epochs, "early_stopping": False}
             model = getattr(rec, name)(**settings).fit(as_data(task, features=name == "LightFM"))
             score = (
                 sign * judge(task, "validation", scoring(model, task), VALIDATION_USERS)[measure]
@@ -102,7 +102,7 @@ if __name__ == "__main__":
         settings = [{}]
         if name in TRIED:
             settings.append(soonest(name, task, measure, tuned["best"]["validation"]))
-        ours = [fitted(name, task.final(), own) for own in settings]
+        ours = [fitted(name, task.final(), chosen) for chosen in settings]
         cells = [
             cell(seconds, judge(task.final(), "test", scoring(model, task))[measure])
             for seconds, model in ours

@@ -112,8 +112,8 @@ def myfm(task, steps, report, *, rank, groups=False):
     shapes, train = list(task.shape), task.train
     if groups:
         users, items = (
-            sparse.hstack([own, rated.multiply(rated.getnnz(axis=1).clip(1)[:, None] ** -0.5)])
-            for own, rated in ((users, task.matrix()), (items, task.matrix().T))
+            sparse.hstack([ids, rated.multiply(rated.getnnz(axis=1).clip(1)[:, None] ** -0.5)])
+            for ids, rated in ((users, task.matrix()), (items, task.matrix().T))
         )
         shapes = [1, task.shape[1], *task.shape, *task.shape[::-1]]
 

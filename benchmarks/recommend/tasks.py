@@ -109,6 +109,6 @@ def _beauty():
     lines = [list(map(int, line.split())) for line in (folder / "Beauty.txt").open()]
     pairs = [(user - 1, item - 1) for user, *items in lines for item in items]
     attributes = json.loads((folder / "Beauty_item2attributes.json").read_text())
-    tags = np.array([(int(item) - 1, tag - 1) for item, own in attributes.items() for tag in own])
+    tags = np.array([(int(item) - 1, tag - 1) for item, held in attributes.items() for tag in held])
     features = sparse.csr_matrix((np.ones(len(tags), np.float32), tuple(tags.T))).sign()
     return pd.DataFrame(pairs, columns=["user", "item"]), features

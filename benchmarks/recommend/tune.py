@@ -154,8 +154,8 @@ def search(peer, task, steps, values):
                 key = tuple((best | {name: option}).items())
                 if key not in tried:
                     settings = dict(key)
-                    own = steps or [settings.pop("steps")]
-                    tried[key] = run(peer, task, own, settings, "validation", VALIDATION_USERS)
+                    lengths = steps or [settings.pop("steps")]
+                    tried[key] = run(peer, task, lengths, settings, "validation", VALIDATION_USERS)
                     print(peer, max(tried[key], key=merit), flush=True)
             best = dict(max(tried, key=lambda key: max(map(merit, tried[key]))))
     trials = [trial for each in tried.values() for trial in each]

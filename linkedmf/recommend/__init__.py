@@ -1,18 +1,23 @@
-"""Recommendation: the linked-matrix problem on a sparse item × user block."""
+"""Recommendation: the linked-matrix problem on a sparse item × user block.
 
-from linkedmf.recommend.diagnostics import alignment, uniformity
-from linkedmf.recommend.directau import DirectAU
-from linkedmf.recommend.evb import EVB
-from linkedmf.recommend.fm import FM
-from linkedmf.recommend.interactions import interactions
-from linkedmf.recommend.lightfm import BPR, LightFM
-from linkedmf.recommend.metrics import evaluate
-from linkedmf.recommend.ncf import NCF
-from linkedmf.recommend.pmf import PMF
-from linkedmf.recommend.popularity import Popularity
-from linkedmf.recommend.recommender import Recommender
-from linkedmf.recommend.splits import split
-from linkedmf.recommend.training import DivergenceError
+`data` turns tables and grids into a `Catalog` of positions and plain arrays. A model from `models`
+fits a `Scorer` to it, with the help of `training`. `base` gives every model its labelled methods.
+"""
+
+from linkedmf.recommend.base import Recommender
+from linkedmf.recommend.data.interactions import interactions
+from linkedmf.recommend.data.splits import split
+from linkedmf.recommend.metrics import alignment, evaluate, uniformity
+from linkedmf.recommend.models.directau import DirectAU
+from linkedmf.recommend.models.evb.model import EVB
+from linkedmf.recommend.models.fm.design import FactorizationMachine
+from linkedmf.recommend.models.fm.model import FM
+from linkedmf.recommend.models.lightfm import BPR, LightFM
+from linkedmf.recommend.models.ncf.model import NCF
+from linkedmf.recommend.models.pmf import PMF
+from linkedmf.recommend.models.popularity import Popularity
+from linkedmf.recommend.training.loop import DivergenceError
+from linkedmf.recommend.training.recommender import IterativeRecommender
 
 __all__ = [
     "BPR",
@@ -22,6 +27,8 @@ __all__ = [
     "PMF",
     "DirectAU",
     "DivergenceError",
+    "FactorizationMachine",
+    "IterativeRecommender",
     "LightFM",
     "Popularity",
     "Recommender",

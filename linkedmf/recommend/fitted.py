@@ -1,131 +1,114 @@
-"""A fitted model, by position: its scores, with the fallbacks for those it knows little of."""
+"""A fitted model, by position: its scores, with fallbacks for users and items that have no data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.linalg.arrays import Array, Bools, Floats, Ints, Namespace, Singles, to_host
 from linkedmf.linalg.factors import directions
 from linkedmf.linalg.kernels.products import as_csr, singles
 from linkedmf.linalg.kernels.threads import serial_blas
-from linkedmf.recommend.catalog import Catalog
-from linkedmf.recommend.cold import Guess
-from linkedmf.recommend.grids import Levels
-from linkedmf.recommend.ids import ITEM, SIDES, USER
-from linkedmf.recommend.interactions import linked
+from linkedmf.recommend.cold_start import ColdStart
+from linkedmf.recommend.data.catalog import Catalog
+from linkedmf.recommend.data.grids import DenseGrid
+from linkedmf.recommend.data.ids import ITEM, SIDES, USER
 from linkedmf.recommend.ranking import top
 from linkedmf.recommend.scorer import Scorer, Tiles
 
-Own = TypeVar("Own", bound=Scorer)
+ScorerT = TypeVar("ScorerT", bound=Scorer)
 
 
 @dataclass(frozen=True)
-class Fitted(Generic[Own]):
+class Fitted(Generic[ScorerT]):
     """A scorer, with the interactions that it was fitted on.
 
     Attributes
     ----------
-    warm
-        For each side, those whose vectors were learned from interactions. The rest are guessed.
+    cold_starts, warm
+        For each side, the predictor of vectors from features, and the ids that do not need it
+        because their vectors were learned from interactions.
     rated
         Whether the scores are ratings.
-    levels
-        For a dense grid, what was removed from each feature.
+    grid
+        If the model was fitted on a dense grid, how that was standardised.
     """
 
     catalog: Catalog
-    scorer: Own
-    guesses: Sequence[Guess]
+    scorer: ScorerT
+    cold_starts: Sequence[ColdStart]
     warm: Sequence[Bools]
     rated: bool
-    levels: Levels | None = None
+    grid: DenseGrid | None = None
 
-    def guessed(self, catalog: Catalog) -> "Fitted[Own]":
-        """Return a copy, with new guesses, on a catalogue that starts with the same ids."""
+    def with_catalog(self, catalog: Catalog) -> "Fitted[ScorerT]":
+        """Return a copy on a catalogue that starts with the same ids. Cold vectors are renewed."""
         vectors, warm = [], []
         for side in SIDES:
             more = len(catalog.ids[side]) - len(self.warm[side])
             vectors.append(np.pad(self.scorer.vectors[side], ((0, more), (0, 0))))
             warm.append(np.pad(self.warm[side], (0, more)))
             cold = np.flatnonzero(~warm[side])
-            vectors[side][cold] = self.guesses[side].vectors(catalog.features[side], cold)
-        return replace(self, catalog=catalog, scorer=self.scorer.holding(*vectors), warm=warm)
-
-    def blank(self, side: int) -> Bools:
-        """Mark those of whom the model knows neither interactions nor features."""
-        features = self.catalog.features[side]
-        return ~(self.warm[side] if features is None else self.warm[side] | features.known)
+            vectors[side][cold] = self.cold_starts[side].vectors(catalog.features[side], cold)
+        return replace(self, catalog=catalog, scorer=self.scorer.with_vectors(*vectors), warm=warm)
 
     def predict(self, users: Ints, items: Ints, times: Floats | None) -> Floats:
         """Return the scores of pairs, on the caller's scale."""
         with serial_blas():
-            values = self.scorer.scale(self.scorer.pairs(self.catalog, users, items, times))
-        if self.levels is not None:
-            return self.levels.means[items] + self.levels.sd[items] * values
-        if (strangers := self._strangers[users]).any():
-            values[strangers] = self.catalog.popularity[items[strangers]]
+            values = self._unscaled(self.scorer.pairs(self.catalog, users, items, times), items)
+        if (fallback := self._by_popularity[users]).any():
+            values[fallback] = self.catalog.popularity[items[fallback]]
         return values
 
     def tiles(self, items: Ints, xp: Namespace = np) -> Tiles:
         """Return a function that scores `items` for some users, in the order of `predict`."""
         with serial_blas():
-            own, strangers = self.scorer.tiles(self.catalog, items, xp), self._strangers
+            raw, by_popularity = self.scorer.tiles(self.catalog, items, xp), self._by_popularity
         popularity = xp.asarray(singles(self.catalog.popularity[items]))
 
         def tile(users: Ints) -> Array:
-            scores = own(users)
-            if (levels := self.levels) is not None:
-                return xp.asarray(
-                    singles(
-                        levels.means[items] + levels.sd[items] * self.scorer.scale(to_host(scores))
-                    )
-                )
-            unknown = strangers[users, None]
-            return xp.where(xp.asarray(unknown), popularity, scores) if unknown.any() else scores
+            scores, fallback = raw(users), by_popularity[users, None]
+            if self.grid:  # each item has its own scale, so the raw scores rank differently
+                return xp.asarray(singles(self._unscaled(to_host(scores), items)))
+            return xp.where(xp.asarray(fallback), popularity, scores) if fallback.any() else scores
 
         return tile
 
-    def outward(self, scores: Singles, users: Ints) -> Floats:
-        """Put some of a tile's scores on the caller's scale."""
-        ready = self._strangers[users] | (self.levels is not None)
-        return np.where(ready, scores, self.scorer.scale(scores))
+    def from_tile(self, scores: Singles, users: Ints) -> Floats:
+        """Put some of the scores from `tiles` on the caller's scale."""
+        unchanged = self._by_popularity[users] | (self.grid is not None)
+        return np.where(unchanged, scores, self.scorer.scale(scores))
+
+    def all_scores(self) -> Floats:
+        """Return the scores of items × users, on the caller's scale."""
+        users, items = (np.arange(len(ids)) for ids in self.catalog.ids)
+        with serial_blas():
+            if self.grid:  # `tiles` would round these to single precision
+                return self._unscaled(self.scorer.tiles(self.catalog, items)(users), items).T
+            return self.from_tile(self.tiles(items)(users).T, users)
 
     def similar(self, items: Ints, k: int) -> tuple[Ints, Singles]:
         """Return the k items nearest to each, and the cosines. −1 stands for none."""
-        vectors = self.scorer.items[:, self.scorer.biases :]
-        usable, units = vectors.any(axis=1) & ~self.blank(ITEM), directions(vectors)[0]
+        vectors = self.scorer.factors(ITEM)
+        usable, units = vectors.any(axis=1) & self._informed(ITEM), directions(vectors)[0]
         units[~usable] = np.nan  # which is never ranked
         every, itself = np.arange(len(vectors)), as_csr(sparse.eye_array(len(vectors)))
-        found, cosines = top(
-            lambda at: units[at] @ units.T, items, every, itself, min(k, len(every))
-        )
+        k = min(k, len(every))
+        found, cosines = top(lambda at: units[at] @ units.T, items, every, itself, k)
         return np.where(usable[items, None], found, -1), np.clip(cosines, -1, 1)
 
-    def tastes(self, side: int) -> pd.DataFrame:
-        """Return one side's vectors, without the biases."""
-        vectors = self.scorer.vectors[side][:, self.scorer.biases :].astype(np.float64)
-        return pd.DataFrame(vectors, self.catalog.ids[side]).rename_axis(columns="component")
+    def _unscaled(self, raw: Singles, items: Ints) -> Floats:
+        values = self.scorer.scale(raw)
+        return self.grid.means[items] + self.grid.sd[items] * values if self.grid else values
 
-    def everything(self) -> LinkedMatrices:
-        """Return the scores of all pairs."""
-        if self.levels is None:
-            self.catalog.block.check_fits()
-        users, items = (np.arange(len(ids)) for ids in self.catalog.ids)
-        with serial_blas():
-            if self.levels is None:
-                values = self.outward(self.tiles(items)(users).T, users)
-                axes = linked(self.catalog.ids, self.catalog.block, (None, None)).axes
-            else:
-                standard = self.scorer.scale(self.scorer.tiles(self.catalog, items)(users))
-                values, axes = (self.levels.means + self.levels.sd * standard).T, self.levels.axes
-        return LinkedMatrices.build(axes, lambda i, j: values[axes[0].spans[i], axes[1].spans[j]])
+    def _informed(self, side: int) -> Bools:
+        """Mark the users, or items, that have interactions or features."""
+        features = self.catalog.features[side]
+        return self.warm[side] if features is None else self.warm[side] | features.known
 
     @property
-    def _strangers(self) -> Bools:
-        """The users who get the most popular items."""
-        return self.blank(USER) & (not self.rated)
+    def _by_popularity(self) -> Bools:
+        """The users who get the most popular items: in a ranking, those with no data at all."""
+        return ~self._informed(USER) & (not self.rated)

@@ -5,12 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Floats, Ints, Singles, Sparse
-from linkedmf.linalg.kernels.threads import compiled, each, serial_blas
+from linkedmf.linalg.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Singles,
+    Sparse,
+    namespace,
+    to_host,
+    with_added,
+)
+from linkedmf.linalg.kernels.products import Csr, pattern_of
+from linkedmf.linalg.kernels.threads import compiled, in_parallel, serial_blas
 from linkedmf.recommend.scorer import Tiles
 
-TILE_CELLS, TILE_USERS = 2**21, (8, 256)
-RUN = 32  # scores are passed over in runs this long, which compare in a few instructions
+# A tile holds the scores of some users for all items. On the CPU it should fit the cache, with a
+# number of users in this range; a GPU needs a much larger one to be busy.
+TILE_CELLS, TILE_USERS, DEVICE_TILE_CELLS = 2**21, (8, 256), 2**26
+# Scores are screened in runs of this length. Most runs hold no candidate, and are skipped at once.
+RUN = 32
 
 
 def top(
@@ -25,28 +38,54 @@ def top(
     return found, scores
 
 
-def outranked(
+def top_on_device(
+    tiles: Tiles, users: Ints, items: Ints, omit: Sparse | None, k: int
+) -> tuple[Ints, Singles]:
+    """Return what `top` does, for tiles on a GPU, which a heap for each user would leave idle."""
+    found, scores = np.empty((len(users), k), np.intp), np.empty((len(users), k), np.float32)
+    step = max(DEVICE_TILE_CELLS // max(len(items), 1), 1)
+    hidden = None if omit is None else omit[:, items]
+    for at in (slice(start, start + step) for start in range(0, len(users), step)):
+        tile = tiles(users[at])
+        if hidden is not None:
+            tile = with_added(tile, pattern_of(hidden[users[at]], np.nan))
+        found[at], scores[at] = map(to_host, _best_on_device(tile, k))
+    return np.where(scores > -np.inf, found, -1), scores
+
+
+def count_above(
     tiles: Tiles, held: Sparse, items: Ints, omit: Sparse, scores: Singles | None, weights: Singles
 ) -> Floats:
     """Return, for each cell of `held`, the weight of the user's other `items` that score as high.
 
-    Items in `omit` or `held` do not count. The cells' own `scores` may be left out if they are all
-    among `items`.
+    Items in `omit` or `held` do not count. The `scores` of the held-out cells may be None if their
+    items are all among `items`.
     """
     users, counts = np.flatnonzero(np.diff(held.indptr)), np.empty(held.nnz)
-    own = np.empty(held.nnz, np.float32) if scores is None else scores
-    cells = held.indptr, held.indices, _places(items, held), own, scores is None, weights, counts
-    _each_tile(tiles, users, items, omit, lambda at, tile: _outranked(tile, users[at], *cells))
+    known = np.empty(held.nnz, np.float32) if scores is None else scores
+    places = _places(items, held)
+    cells = (held.indptr, held.indices, known), places, scores is None, weights, counts
+    _each_tile(tiles, users, items, omit, lambda at, tile: _count_above(tile, users[at], *cells))
     return counts
 
 
+def _best_on_device(tile: Array, k: int) -> tuple[Array, Array]:
+    """Sort only the k runs with the highest maxima, since those hold the k best scores."""
+    xp, (count, width) = namespace(tile), tile.shape
+    padding = xp.full((count, -width % RUN + RUN * (width < k)), -xp.inf, dtype=tile.dtype)
+    tile = xp.concat([xp.where(xp.isnan(tile), -xp.inf, tile), padding], axis=1)
+    highest = xp.max(xp.reshape(tile, (count, -1, RUN)), axis=2)
+    runs = xp.sort(xp.argsort(-highest, axis=1, stable=True)[:, : min(k, highest.shape[1])], axis=1)
+    places = xp.reshape(runs[:, :, None] * RUN + xp.arange(RUN), (count, -1))
+    scores = xp.take_along_axis(tile, places, axis=1)
+    order = xp.argsort(-scores, axis=1, stable=True)[:, :k]
+    return xp.take_along_axis(places, order, axis=1), xp.take_along_axis(scores, order, axis=1)
+
+
 def _each_tile(
-    tiles: Tiles,
-    users: Ints,
-    items: Ints,
-    omit: Sparse | None,
-    use: Callable[[slice, Singles], None],
+    tiles: Tiles, users: Ints, items: Ints, omit: Sparse | None, use: Callable[[slice, Any], None]
 ) -> None:
+    """Score a tile of users at a time, with NaN for the cells of `omit`, and `use` it."""
     step = int(np.clip(TILE_CELLS // max(len(items), 1), *TILE_USERS))
     places = None if omit is None else _places(items, omit)
 
@@ -58,10 +97,11 @@ def _each_tile(
         use(at, tile)
 
     with serial_blas():
-        each(work, range(0, len(users), step))
+        in_parallel(work, range(0, len(users), step))
 
 
 def _places(items: Ints, matrix: Sparse) -> Ints:
+    """Return the place of each column of `matrix` among `items`, or −1."""
     places = np.full(matrix.shape[1], -1)
     places[items] = np.arange(len(items))
     return places
@@ -88,13 +128,13 @@ def best(scores: Singles, found: Ints, values: Singles) -> None:
 
 @compiled
 def _sink(found: Ints, values: Singles, size: int, position: int, value: np.float32) -> None:
+    """Replace the root of a heap of `size`, and sift it down."""
     at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 1 < size and _worse(
-            values[child + 1], found[child + 1], values[child], found[child]
-        ):
-            child += 1
+        right = child + 1
+        if right < size and _worse(values[right], found[right], values[child], found[child]):
+            child = right
         if not _worse(values[child], found[child], value, position):
             break
         found[at], values[at], at = found[child], values[child], child
@@ -121,27 +161,22 @@ def _hide(tile: Singles, users: Ints, ends: Ints, items: Ints, places: Ints) -> 
 
 
 @compiled
-def _outranked(
-    tile: Singles,
-    users: Ints,
-    ends: Ints,
-    items: Ints,
-    places: Ints,
-    own: Singles,
-    read_own: bool,
-    weights: Singles,
-    counts: Floats,
+def _count_above(
+    tile: Singles, users: Ints, held: Csr, places: Ints, read: bool, weights: Singles, out: Floats
 ) -> None:
+    """Do `count_above` for one tile. If `read`, the held-out scores are first read from it."""
+    ends, items, known = held
     for row in range(len(users)):
         scores, start, stop = tile[row], ends[users[row]], ends[users[row] + 1]
         for cell in range(start, stop):
             place = places[items[cell]]
             if place >= 0:
-                if read_own:
-                    own[cell] = scores[place]
+                if read:
+                    known[cell] = scores[place]
                 scores[place] = np.nan
         for cell in range(start, stop):
-            least, total = np.float32(-np.inf if np.isnan(own[cell]) else own[cell]), np.float32(0)
+            least = np.float32(-np.inf if np.isnan(known[cell]) else known[cell])
+            total = np.float32(0)
             for at in range(len(scores)):
                 total += weights[at] * np.float32(scores[at] >= least)
-            counts[cell] = total
+            out[cell] = total

@@ -9,8 +9,9 @@ from scipy.special import expit, ndtr
 
 from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles
 from linkedmf.linalg.kernels.products import pair_products
-from linkedmf.recommend.catalog import Catalog
+from linkedmf.recommend.data.catalog import Catalog
 
+# Outlying ratings are judged against the quantiles TAIL and 1 − TAIL, of at most MOST_SORTED.
 TAIL, MOST_SORTED = 0.01, 10**6
 
 # From some users to their raw scores of a fixed list of items.
@@ -24,44 +25,46 @@ class Scale:
     offset: float = 0.0
     unit: float = 1.0
     link: Literal["identity", "logistic", "probit"] = "identity"
-    range: tuple[float, float] = (-np.inf, np.inf)
+    lowest: float = -np.inf
+    highest: float = np.inf
     shift: float = 0.0
 
     @classmethod
-    def standard(cls, ratings: Floats) -> "Scale":
+    def standardizing(cls, ratings: Floats) -> "Scale":
         """Return the scale on which these ratings have mean 0 and variance 1.
 
-        Its range leaves out wild values, such as 99 for "no answer": those that lie further outside
-        the middle 98% than that is wide.
+        Its range leaves out outliers, such as 99 for "no answer". An outlier is further from the
+        middle 98% of the ratings than that interval is wide.
         """
         low, high = np.quantile(ratings[:: 1 + len(ratings) // MOST_SORTED], [TAIL, 1 - TAIL])
         if high > low:
             ratings = np.clip(ratings, low - (high - low), high + (high - low))
         limits = float(ratings.min()), float(ratings.max())
-        return cls(float(ratings.mean()), float(ratings.std()) or 1.0, "identity", limits)
+        return cls(float(ratings.mean()), float(ratings.std()) or 1.0, "identity", *limits)
 
     @classmethod
     def between(cls, ratings: Floats, link: Literal["logistic", "probit"]) -> "Scale":
         """Return the scale on which a link's 0 and 1 are the lowest rating and the highest."""
-        limits = cls.standard(ratings).range
-        return cls(limits[0], limits[1] - limits[0] or 1.0, link, limits)
+        scale = cls.standardizing(ratings)
+        low, high = scale.lowest, scale.highest
+        return cls(low, high - low or 1.0, link, low, high)
 
     def __call__(self, raw: Singles | Floats) -> Floats:
         linked = {"identity": np.asarray, "logistic": expit, "probit": ndtr}[self.link]
         values = self.offset + self.unit * linked(raw.astype(np.float64) + self.shift)
-        return np.asarray(np.clip(values, *self.range))
+        return np.asarray(np.clip(values, self.lowest, self.highest))
 
-    def inward(self, ratings: Floats) -> Floats:
+    def to_model(self, ratings: Floats) -> Floats:
         """Return ratings on the scale of link(x), held within the range."""
-        return np.asarray((np.clip(ratings, *self.range) - self.offset) / self.unit)
+        return np.asarray((np.clip(ratings, self.lowest, self.highest) - self.offset) / self.unit)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Scorer:
     """A raw score is the dot product of a user's vector and an item's.
 
-    The first `biases` coordinates are not tastes. Where there are two, a user's vector starts with
-    1 and the user's bias, and an item's with its bias and 1.
+    The first `biases` coordinates hold the biases, and the rest are the latent factors. Where there
+    are two, a user's vector starts with (1, user bias) and an item's with (item bias, 1).
     """
 
     users: Singles
@@ -71,10 +74,14 @@ class Scorer:
 
     @property
     def vectors(self) -> tuple[Singles, Singles]:
-        """The users' and the items'."""
+        """The users' vectors and the items'."""
         return self.users, self.items
 
-    def holding(self, users: Singles, items: Singles) -> Self:
+    def factors(self, side: int) -> Singles:
+        """Return one side's vectors without the biases."""
+        return self.vectors[side][:, self.biases :]
+
+    def with_vectors(self, users: Singles, items: Singles) -> Self:
         """Return the same scorer with other vectors, which may be for more users and items."""
         return replace(self, users=users, items=items)
 
@@ -88,8 +95,8 @@ class Scorer:
         return lambda users: xp.asarray(self.users[users]) @ columns
 
 
-def with_biases(side: int, biases: Singles | Floats | float, tastes: Singles) -> Singles:
+def with_biases(side: int, biases: Singles | Floats | float, factors: Singles) -> Singles:
     """Return vectors in the layout that has two coordinates for the biases."""
-    vectors = np.ones((len(tastes), 2 + tastes.shape[1]), np.float32)
-    vectors[:, 1 - side], vectors[:, 2:] = biases, tastes
+    vectors = np.ones((len(factors), 2 + factors.shape[1]), np.float32)
+    vectors[:, 1 - side], vectors[:, 2:] = biases, factors
     return vectors

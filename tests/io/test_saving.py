@@ -97,7 +97,7 @@ def behavior(result):
     if not isinstance(result, rec.Recommender):
         return [result.predict(np.ones((1, 3)))]
     found = result.recommend(k=2)
-    if result.state.levels is None:
+    if result.state.grid is None:
         result = result.fold_in(found[:2].assign(rating=3.0))
     return [found["score"], result.fitted().to_numpy()]
 

@@ -10,10 +10,10 @@ RANKERS = {
     "bpr": rec.BPR,
     "directau": rec.DirectAU,
     "warp": rec.LightFM,
-    "lightfm-bpr": lambda **own: rec.LightFM(loss="bpr", **own),
-    "logistic": lambda **own: rec.LightFM(loss="logistic", **own),
-    "gmf": lambda **own: rec.NCF(architecture="gmf", **own),
-    "mlp": lambda **own: rec.NCF(architecture="mlp", **own),
+    "lightfm-bpr": lambda **settings: rec.LightFM(loss="bpr", **settings),
+    "logistic": lambda **settings: rec.LightFM(loss="logistic", **settings),
+    "gmf": lambda **settings: rec.NCF(architecture="gmf", **settings),
+    "mlp": lambda **settings: rec.NCF(architecture="mlp", **settings),
     "neumf": rec.NCF,
     "pmf": rec.PMF,
     "fm": rec.FM,
@@ -21,8 +21,8 @@ RANKERS = {
 RATERS = {
     "evb": rec.EVB,
     "pmf": rec.PMF,
-    "logistic": lambda **own: rec.PMF(logistic=True, **own),
-    "constrained": lambda **own: rec.PMF(constrained=True, **own),
+    "logistic": lambda **settings: rec.PMF(logistic=True, **settings),
+    "constrained": lambda **settings: rec.PMF(constrained=True, **settings),
     "fm": rec.FM,
 }
 CLUBS = 3

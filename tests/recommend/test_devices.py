@@ -8,7 +8,7 @@ from scipy import sparse
 
 from linkedmf import recommend as rec
 from linkedmf.core.devices import device_namespace
-from linkedmf.recommend import device_ranking
+from linkedmf.recommend import ranking
 from tests.recommend.planted import clicks, ratings
 from tests.support import relative_error, without_notes
 
@@ -29,7 +29,7 @@ def xp(request, monkeypatch):
     if request.param == "cuda":
         return device_namespace("cuda")
     strict = pytest.importorskip("array_api_strict")
-    for name in ("evb", "directau", "ncf", "recommender"):
+    for name in ("models.evb.model", "models.directau", "models.ncf.model", "base"):
         module = sys.modules[f"linkedmf.recommend.{name}"]
         monkeypatch.setattr(
             module, "device_namespace", lambda device: strict if device == "cuda" else np
@@ -49,11 +49,11 @@ def test_a_device_gives_the_cpus_model_and_its_best_items(case, xp):
 
 @pytest.mark.parametrize("k", [1, 7, 150])
 def test_the_top_on_a_device_is_that_of_a_stable_sort(k, xp, monkeypatch):
-    monkeypatch.setattr(device_ranking, "TILE_CELLS", 1000)
+    monkeypatch.setattr(ranking, "DEVICE_TILE_CELLS", 1000)
     rng = np.random.default_rng(0)
     scores = rng.integers(30, size=(20, 150)).astype(np.float32)
     hidden = rng.random((20, 150)) < 0.3
-    found, _ = device_ranking.top_on_device(
+    found, _ = ranking.top_on_device(
         lambda users: xp.asarray(scores[users]),
         np.arange(20),
         np.arange(150),

@@ -6,8 +6,8 @@ from scipy.special import ndtr
 
 import linkedmf as lmf
 from linkedmf import recommend as rec
-from linkedmf.recommend.catalog import Catalog
-from linkedmf.recommend.context import Context
+from linkedmf.recommend.data.grids import from_grid
+from linkedmf.recommend.models.fm.design import Context
 from tests.recommend.planted import ratings, rmse
 
 
@@ -22,14 +22,14 @@ def test_any_design_is_fitted_whatever_its_units():
     x, truth, noise = planted()
     x = x * np.logspace(-6, 9, 30)
     groups = np.resize(["a", "b", "c"], 30)
-    machine = rec.FM().fit_design(
+    fit = rec.FM().fit_design(
         sparse.coo_array(x[:5000]), (truth + 0.3 * noise)[:5000], groups=groups
     )
-    assert rmse(machine.predict(x[5000:]), truth[5000:]) < 0.15 < truth.std() / 10
-    pairs = np.einsum("ij,ni,nj->n", np.triu(machine.factors @ machine.factors.T, 1), x[:9], x[:9])
+    assert rmse(fit.predict(x[5000:]), truth[5000:]) < 0.15 < truth.std() / 10
+    pairs = np.einsum("ij,ni,nj->n", np.triu(fit.factors @ fit.factors.T, 1), x[:9], x[:9])
     np.testing.assert_allclose(
-        machine.predict(x[:9]),
-        machine.scale(machine.bias + x[:9] @ machine.weights + pairs),
+        fit.predict(x[:9]),
+        fit.scale(fit.bias + x[:9] @ fit.weights + pairs),
         atol=1e-4,
     )
 
@@ -41,8 +41,8 @@ def test_a_design_is_predicted_beyond_the_range_of_its_targets():
 
 def test_a_binary_target_gets_probabilities():
     x, truth, noise = planted()
-    machine = rec.FM().fit_design(x[:5000], (truth + noise > 0)[:5000])
-    assert rmse(machine.predict(x[5000:]), ndtr(truth[5000:])) < 0.08 < ndtr(truth).std() / 3
+    fit = rec.FM().fit_design(x[:5000], (truth + noise > 0)[:5000])
+    assert rmse(fit.predict(x[5000:]), ndtr(truth[5000:])) < 0.08 < ndtr(truth).std() / 3
 
 
 def test_the_time_and_the_last_item_are_used():
@@ -63,7 +63,7 @@ def test_the_last_item_is_the_one_strictly_before():
     table = pd.DataFrame(
         {"user": [0, 0, 0, 1], "item": [2, 0, 1, 1], "rating": 1, "time": [10, 20, 20, 30]}
     )
-    catalog = Catalog.of(rec.interactions(table, rating="rating", time="time"))
+    catalog = from_grid(rec.interactions(table, rating="rating", time="time"))[0]
     context, users = Context.of(["time", "last"], catalog), np.array([0, 0, 1, 1])
     found = context.design(catalog, users, np.array([10, 20, 30, 99])).toarray()
     np.testing.assert_array_equal(found, [[-1, 0, 0, 0], [0, 0, 0, 1], [1, 0, 0, 0], [1, 0, 1, 0]])

@@ -6,13 +6,15 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 
 from linkedmf import recommend as rec
-from linkedmf.linalg.kernels.products import as_csr, singles
-from linkedmf.linalg.kernels.ridge import TO_THE_END, Regression, solve_rows
-from linkedmf.recommend import directau, fm_solver, pairwise
-from linkedmf.recommend.catalog import Catalog
-from linkedmf.recommend.network import Network
-from linkedmf.recommend.optimizer import Table
+from linkedmf.linalg.kernels.products import as_csr, csr_parts, singles
+from linkedmf.linalg.kernels.ridge import CONVERGED_PASSES, Regression, solve_rows
+from linkedmf.recommend.data.grids import from_grid
+from linkedmf.recommend.models import directau
+from linkedmf.recommend.models.fm import solver as fm_solver
+from linkedmf.recommend.models.ncf.network import Network
 from linkedmf.recommend.scorer import with_biases
+from linkedmf.recommend.training import pairwise
+from linkedmf.recommend.training.adagrad import Adagrad
 from tests.recommend.planted import ratings, slope_of
 
 
@@ -71,10 +73,10 @@ def test_neumf_starts_as_the_mix_of_its_parts(rng):
 @pytest.mark.parametrize(
     ("loss", "formula"),
     [
-        (pairwise.BPR, lambda own, other: -log_expit(own - other)),
-        (pairwise.WARP, lambda own, other: max(1 + other - own, 0)),
-        (pairwise.LOGISTIC, lambda own, other: -log_expit(own) - log_expit(-other)),
-        (pairwise.LABELLED, lambda own, other: -log_expit(own)),
+        (pairwise.BPR, lambda positive, negative: -log_expit(positive - negative)),
+        (pairwise.WARP, lambda positive, negative: max(1 + negative - positive, 0)),
+        (pairwise.LOGISTIC, lambda positive, negative: -log_expit(positive) - log_expit(-negative)),
+        (pairwise.LABELLED, lambda positive, negative: -log_expit(positive)),
     ],
 )
 def test_a_pairwise_step(rng, loss, formula):
@@ -83,8 +85,8 @@ def test_a_pairwise_step(rng, loss, formula):
         with_biases(s, rng.normal(0, 0.1, n), rng.normal(0, 0.3, (n, 3)))
         for s, n in enumerate((1, 2))
     ]
-    centers = [singles(rng.normal(size=own.shape)) for own in start]
-    p, q = (own.astype(float) for own in start)
+    centers = [singles(rng.normal(size=side.shape)) for side in start]
+    p, q = (side.astype(float) for side in start)
     used = slice(1 if loss == pairwise.LABELLED else 2)
 
     def objective():
@@ -92,9 +94,9 @@ def test_a_pairwise_step(rng, loss, formula):
             np.sum((p - centers[0]) ** 2) + np.sum((q - centers[1])[used] ** 2)
         )
 
-    catalog = Catalog.of(rec.interactions(sparse.csr_array([[1, 0]])))
+    catalog = from_grid(rec.interactions(sparse.csr_array([[1, 0]])))[0]
     tables = [
-        Table.of(own.copy(), 1e12) for own in start
+        Adagrad.of(side.copy(), 1e12) for side in start
     ]  # so the step is the gradient, at this rate
     pairwise.Schedule(catalog, np.arange(2), rng).run(tables, centers, loss, (1e6, 1e6), 0.2)
     for side, values in enumerate((p, q)):
@@ -113,41 +115,43 @@ def test_pmf_ends_at_a_minimum_with_each_vector_penalised_once(logistic, constra
     r, user, item = (table[name].to_numpy() for name in ("rating", "user", "item"))
     # In these units the prediction's steepest slope in the dot product is 1.
     root = np.sqrt(np.ptp(r) / 4 if logistic else r.std())
-    p, q = (root * own[:, 2:].astype(float) for own in scorer.vectors)
+    p, q = (root * side[:, 2:].astype(float) for side in scorer.vectors)
     w = root * scorer.offsets.astype(float) if constrained else np.zeros_like(q)
     rated = sparse.csr_array((1 / np.bincount(user)[user], (user, item))).toarray()
-    own, weight = p - rated @ w, 2 * np.mean(1 / np.bincount(user))
+    free, weight = p - rated @ w, 2 * np.mean(1 / np.bincount(user))
 
     def objective():
-        x = np.sum((own + rated @ w)[user] * q[item], axis=1)
+        x = np.sum((free + rated @ w)[user] * q[item], axis=1)
         share = (r.mean() - r.min()) / np.ptp(r)
         curve = r.min() + np.ptp(r) * expit(4 * x / np.ptp(r) + np.log(share / (1 - share)))
         errors = r - (curve if logistic else r.mean() + x)
-        return (errors @ errors + 0.8 * (np.sum(own**2) + np.sum(q**2) + weight * np.sum(w**2))) / 2
+        return (
+            errors @ errors + 0.8 * (np.sum(free**2) + np.sum(q**2) + weight * np.sum(w**2))
+        ) / 2
 
     assert np.abs(q).max() > 0.5
-    for values in (own, q, w)[: 2 + constrained]:
+    for values in (free, q, w)[: 2 + constrained]:
         np.testing.assert_allclose(slope_of(objective, values), 0, atol=2e-3)
 
 
 def test_a_masked_update_minimises_the_expected_error(rng):
     cells = as_csr(sparse.random_array((5, 8), density=0.6, rng=rng))
-    other, spread, centers = rng.normal(size=(8, 3)), rng.random((8, 3)), rng.normal(size=(5, 3))
-    own, ridge = singles(rng.normal(size=(5, 3))), np.array([0.5, np.inf, 2.0])
-    fixed = own[:, 1].copy()
+    other, variances, centers = rng.normal(size=(8, 3)), rng.random((8, 3)), rng.normal(size=(5, 3))
+    vectors, ridge = singles(rng.normal(size=(5, 3))), np.array([0.5, np.inf, 2.0])
+    fixed = vectors[:, 1].copy()
     _, errors = solve_rows(
-        cells, other, own, centers, ridge, passes=TO_THE_END, spread=singles(spread)
+        cells, other, vectors, centers, ridge, passes=CONVERGED_PASSES, variances=singles(variances)
     )
-    found, seen = own.astype(float), cells.toarray() != 0
+    found, seen = vectors.astype(float), cells.toarray() != 0
 
     def expected_error():
-        return np.sum(seen * ((cells.toarray() - found @ other.T) ** 2 + found**2 @ spread.T))
+        return np.sum(seen * ((cells.toarray() - found @ other.T) ** 2 + found**2 @ variances.T))
 
     slopes = slope_of(
         lambda: expected_error() + np.sum([0.5, 0, 2] * (found - centers) ** 2), found
     )
     np.testing.assert_allclose(slopes[:, [0, 2]], 0, atol=1e-4)
-    np.testing.assert_array_equal(own[:, 1], fixed)
+    np.testing.assert_array_equal(vectors[:, 1], fixed)
     assert errors == pytest.approx(expected_error(), 1e-5)
 
 
@@ -170,26 +174,18 @@ def test_fm_ends_at_a_minimum_of_the_free_energy(rng):
     x, y = rng.normal(size=(40, 4)) * (rng.random((40, 4)) < 0.8), rng.normal(size=40)
     y += 2 * x[:, 0] * x[:, 1] + x[:, 2] * x[:, 1]
     means, centers = singles(rng.normal(size=(2, 3, 4)))
-    spread, ridges, noise = np.zeros_like(means), np.full_like(means, 0.7), 0.5
+    variances, ridges, noise = np.zeros_like(means), np.full_like(means, 0.7), 0.5
 
-    def values(draws):  # the slides' double sum
+    def values(draws):  # the definition's double sum
         pairs = np.triu(np.einsum("...fi,...fj->...ij", draws[..., 1:, :], draws[..., 1:, :]), 1)
         return draws[..., 0, :] @ x.T + np.einsum("...ij,ni,nj->...n", pairs, x, x)
 
     errors, features = singles(y - values(means)), as_csr(sparse.csr_array(x.T))
     for _ in range(3000):
-        doubt = fm_solver._update(
-            features.indptr,
-            features.indices,
-            features.data,
-            errors,
-            np.float32(noise),
-            means,
-            spread,
-            centers,
-            ridges,
+        variance = fm_solver._update(
+            csr_parts(features), errors, np.float32(noise), (means, variances), (centers, ridges)
         )
-    m, s = means.astype(float), spread.astype(float)
+    m, s = means.astype(float), variances.astype(float)
     # The prediction is linear in each parameter, so two points of each give its variance exactly.
     signs = np.array(list(np.ndindex(*[2] * m.size))).reshape(-1, *m.shape) * 2 - 1
 
@@ -199,6 +195,6 @@ def test_fm_ends_at_a_minimum_of_the_free_energy(rng):
     def free_energy():
         return (expected_error() + 0.7 * np.sum((m - centers) ** 2 + s)) / noise - np.sum(np.log(s))
 
-    assert np.sum(errors**2) + doubt == pytest.approx(expected_error(), 1e-3)
+    assert np.sum(errors**2) + variance == pytest.approx(expected_error(), 1e-3)
     np.testing.assert_allclose(slope_of(free_energy, m), 0, atol=0.02)
     np.testing.assert_allclose(s * slope_of(free_energy, s, 1e-7), 0, atol=1e-3)

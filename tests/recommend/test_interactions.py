@@ -172,10 +172,10 @@ def test_a_split_divides_the_pairs(rows, by, seed):
         assert len(test) == round(0.2 * len(times))
     elif by == "time":
         assert times[list(train)].max() < times[list(test)].min()
-    for user, own in times.groupby("user") if by in ("user", "last") else ():
-        held = own[[pair for pair in test if pair[1] == user]]
-        assert len(held) == min(max(len(own) // 5, 1) if by == "user" else 1, len(own) - 1)
-        assert by == "user" or (held == own.max()).all()
+    for user, theirs in times.groupby("user") if by in ("user", "last") else ():
+        held = theirs[[pair for pair in test if pair[1] == user]]
+        assert len(held) == min(max(len(theirs) // 5, 1) if by == "user" else 1, len(theirs) - 1)
+        assert by == "user" or (held == theirs.max()).all()
 
 
 def test_a_split_by_time_needs_times():

@@ -19,11 +19,11 @@ def test_the_metrics_are_those_of_a_sorted_list():
     scores, seen, truth = (each["items", "users"] for each in (model.fitted(), train, test))
     rows = []
     for user in scores:
-        own, liked = (each[user][seen[user].isna()] for each in (scores, truth >= 4))
+        theirs, liked = (each[user][seen[user].isna()] for each in (scores, truth >= 4))
         if liked.any():
-            hits = liked[own.sort_values(ascending=False).index[:5]].to_numpy()
+            hits = liked[theirs.sort_values(ascending=False).index[:5]].to_numpy()
             first = hits.any() / (hits.argmax() + 1)
-            ndcg, auc = ndcg_score([liked], [own], k=5), roc_auc_score(liked, own)
+            ndcg, auc = ndcg_score([liked], [theirs], k=5), roc_auc_score(liked, theirs)
             rows.append([hits.sum() / liked.sum(), hits.mean(), ndcg, first, hits.any(), auc])
     errors = (scores - truth).stack().dropna()
     expected = [*np.mean(rows, axis=0), np.sqrt(np.mean(errors**2)), errors.abs().mean()]
@@ -69,7 +69,7 @@ def test_the_top_is_that_of_a_stable_sort_and_never_nan(seed, count, k):
     found, values = top(
         lambda at: scores[at], np.arange(4), np.arange(count), as_csr(sparse.csr_array(seen)), k
     )
-    for row, own in enumerate(np.where(seen, np.nan, scores)):
-        expected = np.argsort(-own, kind="stable")[: min(k, np.isfinite(own).sum())]
+    for row, unseen in enumerate(np.where(seen, np.nan, scores)):
+        expected = np.argsort(-unseen, kind="stable")[: min(k, np.isfinite(unseen).sum())]
         assert found[row].tolist() == [*expected, *[-1] * (k - len(expected))]
-        np.testing.assert_array_equal(values[row, : len(expected)], own[expected])
+        np.testing.assert_array_equal(values[row, : len(expected)], unseen[expected])

@@ -47,11 +47,11 @@ def test_a_folded_in_user_is_predicted_as_well_as_a_fitted_one(make):
 
 @every_model
 def test_a_known_user_keeps_the_old_history_when_more_comes(make):
-    own = TRAIN[TRAIN["user"] < 30]
-    later = own.groupby("user").tail(2)
+    history = TRAIN[TRAIN["user"] < 30]
+    later = history.groupby("user").tail(2)
     model = fitted(make, TRAIN.drop(later.index)).fold_in(later)
     assert error(model, TEST[TEST["user"] < 30]) < 0.35
-    assert model.recommend(range(30), k=80).merge(own).empty
+    assert model.recommend(range(30), k=80).merge(history).empty
 
 
 @every_model
@@ -131,7 +131,7 @@ def test_the_decomposition_of_sparse_blocks_is_that_of_dense_ones(rating):
     dense = lmf.LinkedMatrices.build(
         fit.data.axes, lambda i, j: None if i == j == 1 else fit.data.block(i, j)
     )
-    same = lmf.Decomposition(dense, fit.model, method="", convergence=fit.convergence)
+    same = lmf.Decomposition(dense, fit.solution, method="")
     pd.testing.assert_frame_equal(fit.summary(), same.summary(), atol=1e-5)
     assert fit.R.shape == (2, 1)
     assert fit.variance_explained.loc["user_features", "users"] > 0.5
@@ -175,9 +175,9 @@ def test_every_component_is_found_in_very_sparse_data(make):
 
 
 @every_model
-def test_a_few_wild_values_do_no_harm(make):
-    wild = TRAIN.assign(rating=TRAIN["rating"].where(TRAIN.index % 1000 > 0, 99))
-    assert error(fitted(make, wild)) < 0.45
+def test_a_few_outlying_values_do_no_harm(make):
+    outlying = TRAIN.assign(rating=TRAIN["rating"].where(TRAIN.index % 1000 > 0, 99))
+    assert error(fitted(make, outlying)) < 0.45
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -14,11 +14,11 @@ from benchmarks.recommend.ours import as_data
 from benchmarks.recommend.tasks import simulated
 from linkedmf import recommend as rec
 from linkedmf.linalg.kernels import threads
-from linkedmf.recommend.catalog import Catalog
-from linkedmf.recommend.sampler import examples
+from linkedmf.recommend.data.grids import from_grid
 from linkedmf.recommend.scorer import Scorer
-from linkedmf.recommend.training import train
-from linkedmf.recommend.validation import Validation
+from linkedmf.recommend.training.loop import train
+from linkedmf.recommend.training.sampler import examples
+from linkedmf.recommend.training.validation import Validation
 from tests.recommend.planted import clicks, ratings
 
 MODELS = [rec.EVB, rec.PMF, rec.FM, rec.BPR, rec.LightFM, rec.DirectAU, rec.NCF]
@@ -87,7 +87,7 @@ class Counter:
 
 def test_early_stopping_returns_to_the_best_epoch_and_then_learns_the_rest(caplog):
     table = pd.DataFrame({"user": 0, "item": [0, 1, 2], "rating": 10.0})
-    whole, learner = Catalog.of(rec.interactions(table, rating="rating")), Counter()
+    whole, learner = from_grid(rec.interactions(table, rating="rating"))[0], Counter()
     parts = (whole.where((whole.items == 2) == held) for held in (False, True))
     validation = Validation.of(*parts, np.random.default_rng(0))
     with caplog.at_level(logging.INFO, "linkedmf"):
@@ -116,14 +116,16 @@ def test_a_negative_is_never_one_of_the_users_items(seed, share):
     rng = np.random.default_rng(seed)
     chosen = rng.random((9, 14)) < share
     chosen[0] = True
-    users, items, labels = examples(Catalog.of(rec.interactions(sparse.csr_array(chosen))), 3, rng)
+    users, items, labels = examples(
+        from_grid(rec.interactions(sparse.csr_array(chosen)))[0], 3, rng
+    )
     np.testing.assert_array_equal(chosen[users, items], labels)
 
 
 def test_negatives_are_uniform():
     chosen = np.vstack([np.arange(10) < 2, np.ones(10)])
     users, items, labels = examples(
-        Catalog.of(rec.interactions(sparse.csr_array(chosen))), 20_000, np.random.default_rng(0)
+        from_grid(rec.interactions(sparse.csr_array(chosen)))[0], 20_000, np.random.default_rng(0)
     )
     np.testing.assert_allclose(np.bincount(items[~labels & (users == 0)])[2:], 5000, rtol=0.05)
 

@@ -9,6 +9,7 @@ from typing import Any
 from linkedmf.core.errors import DataWarning
 from linkedmf.io.store.tree import Tree
 
+RECOMMENDERS = ("BPR", "DirectAU", "EVB", "FM", "LightFM", "NCF", "PMF", "Popularity")
 # By a kind's name in a saved file: the file of this package that defines its `Kind`, under that
 # name in capitals, and then the names of its classes, both today's and those in version 1. A file
 # is imported only when it is needed, so that loading a fit imports no recommender.
@@ -18,6 +19,8 @@ REGISTRY: Mapping[str, tuple[str, ...]] = {
     "imputation": ("imputation.results", "Imputation", "ImputationOnDemand"),
     "imputer": ("imputation.estimators", "LinkedImputer"),
     "holdout": ("imputation.holdouts", "Holdout"),
+    "recommender": ("recommenders", *RECOMMENDERS),
+    "factorization_machine": ("recommenders", "FactorizationMachine", "Machine"),
 }
 
 

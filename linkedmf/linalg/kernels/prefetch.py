@@ -1,4 +1,8 @@
-"""Asking the processor for a row of a table before it is needed."""
+"""Asking the processor for a row of a table before it is needed.
+
+Numba has no prefetch, so this file calls LLVM's. It is the package's only use of LLVM, and
+`python -m benchmarks.recommend.prefetch` measures what it saves.
+"""
 
 from typing import Any
 
@@ -29,6 +33,6 @@ _fetch = intrinsic(_llvm_prefetch)
 
 @compiled
 def prefetch(table: Singles, row: int) -> None:
-    """Start to load table[row]. It changes no result, and saves a third of a scattered update."""
+    """Start to load table[row]. It changes no result, and helps if the table exceeds the cache."""
     for offset in range(0, table.strides[0], CACHE_LINE):
         _fetch(np.int64(table.ctypes.data) + row * table.strides[0] + offset)

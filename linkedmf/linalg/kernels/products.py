@@ -2,7 +2,7 @@
 
 import math
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from array_api_compat import is_cupy_namespace
@@ -20,13 +20,18 @@ from linkedmf.linalg.arrays import (
     namespace,
     to_host,
 )
-from linkedmf.linalg.kernels.threads import by_rows, compiled, each, runs
+from linkedmf.linalg.kernels.threads import by_rows, compiled, in_parallel, row_chunks
 
-# BLAS multiplies so many times faster than a sparse kernel, and prefers large pieces.
+# A CSR matrix as the kernels take it: its index pointers, column indices and values.
+Csr: TypeAlias = tuple[Ints, Ints, Singles]
+
+# BLAS multiplies about 30 times as fast as a sparse kernel, so dense work is cut into fewer pieces.
 BLAS_SPEED, MOST_DENSE_PIECES = 30, 16
-# A product with the transpose adds up a whole result from each piece.
+# In a product with the transpose each piece fills a whole result, so few pieces are used.
 MOST_SUMS = 4
-LINE, MOST_LINES, LEAST_PADDED = 16, 4, 2**21  # singles in a cache line, lines, and stored cells
+# A cache line holds 16 single-precision numbers. For a matrix with at least LEAST_PADDED stored
+# cells, the thin matrix is cut into strips of at most MOST_LINES lines, and padded to whole lines.
+LINE, MOST_LINES, LEAST_PADDED = 16, 4, 2**21
 
 
 class Products:
@@ -54,24 +59,21 @@ class Products:
         # A row of whole cache lines, and few of them, is read a third faster.
         parts = []
         for start in range(0, width, MOST_LINES * LINE):
-            own = thin[:, start : start + MOST_LINES * LINE]
-            padded = _aligned((len(own), own.shape[1] + -own.shape[1] % LINE), dtype)
-            padded[:, : own.shape[1]] = own
-            parts.append(self._times(padded, transpose)[:, : own.shape[1]])
+            strip = thin[:, start : start + MOST_LINES * LINE]
+            padded = _aligned((len(strip), strip.shape[1] + -strip.shape[1] % LINE), dtype)
+            padded[:, : strip.shape[1]] = strip
+            parts.append(self._times(padded, transpose)[:, : strip.shape[1]])
         return xp.asarray(np.hstack(parts))
 
     def _times(self, thin: NDArray[Any], transpose: bool) -> NDArray[Any]:
-        matrix, work = self._matrix, self._matrix.nnz * thin.shape[1] / 4
-        parts = matrix.indptr, matrix.indices, matrix.data, thin
-        pieces = runs(self.shape[0], work, MOST_SUMS) if transpose else [slice(0)]
+        matrix, work = csr_parts(self._matrix), self._matrix.nnz * thin.shape[1] / 4
+        pieces = row_chunks(self.shape[0], work, MOST_SUMS) if transpose else [slice(0)]
         sums = _aligned((len(pieces), self.shape[transpose], thin.shape[1]), self._dtype)
         if not transpose:
-            by_rows(_times, self.shape[0], work, *parts, sums[0])
+            by_rows(_times, self.shape[0], work, matrix, thin, sums[0])
             return np.asarray(sums[0])
-        each(
-            lambda at: _spread(pieces[at].start, pieces[at].stop, *parts, sums[at]),
-            range(len(pieces)),
-        )
+        jobs = [(rows.start, rows.stop, matrix, thin, sums[at]) for at, rows in enumerate(pieces)]
+        in_parallel(lambda job: _transposed_times(*job), jobs)
         return np.asarray(sums.sum(axis=0))
 
 
@@ -84,7 +86,7 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def singles(values: Any) -> Singles:
-    """Return an array as the kernels take it."""
+    """Return an array as the kernels take it: contiguous, writable and in single precision."""
     return np.require(values, np.float32, ["C", "W"])
 
 
@@ -92,9 +94,24 @@ def as_csr(matrix: Sparse, values: NDArray[Any] | None = None) -> Sparse:
     """Return a matrix as the kernels take it (CSR), with other `values` in its cells if given."""
     matrix = matrix.tocsr()
     parts = (np.require(part, np.int32, ["C", "W"]) for part in (matrix.indices, matrix.indptr))
-    return sparse.csr_array(
-        (singles(matrix.data if values is None else values), *parts), matrix.shape
-    )
+    values = singles(matrix.data if values is None else values)
+    return sparse.csr_array((values, *parts), matrix.shape)
+
+
+def pattern_of(matrix: Sparse, value: float = 1.0) -> Sparse:
+    """Return a CSR matrix with one value in all its stored cells."""
+    return as_csr(matrix, np.full(matrix.nnz, value, np.float32))
+
+
+def csr_parts(matrix: Sparse) -> Csr:
+    """Return the three arrays of a CSR matrix."""
+    return matrix.indptr, matrix.indices, matrix.data
+
+
+def enlarged(matrix: Sparse, shape: tuple[int, int]) -> Sparse:
+    """Return a CSR matrix with empty rows and columns added, up to `shape`."""
+    ends = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), mode="edge")
+    return sparse.csr_array((matrix.data, matrix.indices, ends), shape)
 
 
 def from_keys(keys: Ints, values: NDArray[Any], shape: tuple[int, int]) -> Sparse:
@@ -103,7 +120,7 @@ def from_keys(keys: Ints, values: NDArray[Any], shape: tuple[int, int]) -> Spars
     return sparse.csr_array((values, (keys % shape[1]).astype(np.int32), ends), shape)
 
 
-def where(matrix: Sparse, kept: Bools) -> Sparse:
+def keep_cells(matrix: Sparse, kept: Bools) -> Sparse:
     """Return a CSR matrix with only some of its stored cells."""
     ends = np.concatenate([[0], np.cumsum(kept)])[matrix.indptr].astype(np.int32)
     return sparse.csr_array((matrix.data[kept], matrix.indices[kept], ends), matrix.shape)
@@ -114,7 +131,7 @@ def rows_of(matrix: Sparse) -> Ints:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
-def times(matrix: Sparse, thin: NDArray[Any]) -> Singles:
+def matmul(matrix: Sparse, thin: NDArray[Any]) -> Singles:
     """Return matrix @ thin, for a matrix from `as_csr`."""
     return np.asarray(Products(matrix, np).times(thin))
 
@@ -122,7 +139,7 @@ def times(matrix: Sparse, thin: NDArray[Any]) -> Singles:
 def power_sums(matrix: Sparse, scale: Floats, power: int) -> tuple[Floats, Floats]:
     """Return the sums by row, and by column, of a power of a CSR matrix with scaled columns."""
     sums = np.zeros(matrix.shape[0]), np.zeros(matrix.shape[1])
-    _power_sums(matrix.indptr, matrix.indices, matrix.data, scale, power, *sums)
+    _power_sums(csr_parts(matrix), scale, power, *sums)
     return sums
 
 
@@ -146,7 +163,7 @@ def gram(thin: Array) -> Floats:
         piece = thin[pieces[at]].astype(np.float64)
         parts[at] = piece.T @ piece
 
-    each(work, range(len(pieces)))
+    in_parallel(work, range(len(pieces)))
     return np.asarray(parts.sum(axis=0))
 
 
@@ -156,12 +173,12 @@ def rotated(thin: Array, small: NDArray[Any]) -> Array:
         return thin @ xp.asarray(singles(small))
     result, small = np.empty((len(thin), small.shape[1]), np.float32), singles(small)
     pieces = _pieces(thin, small.shape[1])
-    each(lambda rows: np.matmul(thin[rows], small, out=result[rows]), pieces)
+    in_parallel(lambda rows: np.matmul(thin[rows], small, out=result[rows]), pieces)
     return result
 
 
 def _pieces(thin: NDArray[Any], width: int) -> list[slice]:
-    return runs(len(thin), thin.size * width / BLAS_SPEED, MOST_DENSE_PIECES)
+    return row_chunks(len(thin), thin.size * width / BLAS_SPEED, MOST_DENSE_PIECES)
 
 
 @compiled
@@ -174,9 +191,8 @@ def row_dot(one: Singles, i: int, other: Singles, j: int) -> np.float32:
 
 
 @compiled
-def _times(
-    start: int, stop: int, ends: Ints, columns: Ints, values: Singles, thin: Singles, out: Singles
-) -> None:
+def _times(start: int, stop: int, matrix: Csr, thin: Singles, out: Singles) -> None:
+    ends, columns, values = matrix
     for row in range(start, stop):
         total, at, end = out[row], ends[row], ends[row + 1]
         while at + 4 <= end:  # four cells at a time, to write the total less often
@@ -193,9 +209,8 @@ def _times(
 
 
 @compiled
-def _spread(
-    start: int, stop: int, ends: Ints, columns: Ints, values: Singles, thin: Singles, out: Singles
-) -> None:
+def _transposed_times(start: int, stop: int, matrix: Csr, thin: Singles, out: Singles) -> None:
+    ends, columns, values = matrix
     for row in range(start, stop):
         for at in range(ends[row], ends[row + 1]):
             value, column = values[at], np.uint64(columns[at])
@@ -204,15 +219,8 @@ def _spread(
 
 
 @compiled
-def _power_sums(
-    ends: Ints,
-    columns: Ints,
-    values: Singles,
-    scale: Floats,
-    power: int,
-    rows: Floats,
-    by_column: Floats,
-) -> None:
+def _power_sums(matrix: Csr, scale: Floats, power: int, rows: Floats, by_column: Floats) -> None:
+    ends, columns, values = matrix
     for row in range(len(rows)):
         for at in range(ends[row], ends[row + 1]):
             term = value = values[at] * scale[columns[at]]

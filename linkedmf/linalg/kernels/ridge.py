@@ -1,86 +1,81 @@
 """Ridge regressions on sparse data: one for each row of a matrix, or one on a sparse design."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
-from linkedmf.linalg.arrays import Array, Floats, Ints, Namespace, Singles, Sparse, to_host
+from linkedmf.linalg.arrays import Array, Floats, Namespace, Singles, Sparse, to_host
 from linkedmf.linalg.iterative import conjugate_gradients
-from linkedmf.linalg.kernels.products import Products, as_csr, rows_of, singles, times
+from linkedmf.linalg.kernels.products import (
+    Csr,
+    Products,
+    as_csr,
+    csr_parts,
+    matmul,
+    pattern_of,
+    rows_of,
+    singles,
+)
 from linkedmf.linalg.kernels.threads import by_rows, compiled
 
-# Passes of `solve_rows` that reach the solution from any start, to single precision in practice.
-TO_THE_END = 200
+# Passes of coordinate descent. A few are enough when the other side is about to change anyway.
+# The larger number reaches the solution from any start, to single precision in practice.
+PASSES, CONVERGED_PASSES = 2, 200
 
 
 def solve_rows(
     targets: Sparse,
     other: Singles,
-    own: Singles,
+    vectors: Singles,
     centers: Singles,
     ridge: Floats | Singles,
-    *,
     passes: int,
-    spread: Singles | None = None,
+    variances: Singles | None = None,
     xp: Namespace = np,
 ) -> tuple[Singles, float]:
-    """Move each row of `own`, in place, toward the minimum of
+    """Move each row x of `vectors`, in place and by coordinate descent, toward the minimum of
 
-        Σⱼ [(targetⱼ − own · otherⱼ)² + own² · spreadⱼ] + ridge · (own − center)²
+        Σⱼ [(targetⱼ − x · otherⱼ)² + x² · variancesⱼ] + ridge · (x − center)²
 
-    over the stored cells j of its row of `targets`. A coordinate whose ridge is infinite stays
-    where it is. Returns the curvature Σⱼ (otherⱼ² + spreadⱼ) of each row and coordinate, and the
-    total of the sums over j.
+    over the stored cells j of its row of `targets`. `variances` are the posterior variances of
+    `other`. A coordinate whose ridge is infinite stays where it is. Returns the curvature
+    Σⱼ (otherⱼ² + variancesⱼ) of each row and coordinate, and the total of the sums over j.
     """
-    spread = np.zeros(other.shape, np.float32) if spread is None else spread
+    variances = np.zeros(other.shape, np.float32) if variances is None else variances
+    fixed = singles(other), variances, singles(centers), singles(ridge)
     if xp is not np:
-        return _solve_together(targets, own, singles(ridge), passes, xp, other, spread, centers)
-    curvature, errors = np.empty_like(own), np.empty(len(own))
-    by_rows(
-        _solve_rows,
-        len(own),
-        targets.nnz * own.shape[1] * passes / 2,
-        *(targets.indptr, targets.indices, targets.data),
-        *(singles(other), spread),
-        *(own, singles(centers), singles(ridge), passes, curvature, errors),
-    )
-    return curvature, float(errors.sum())
+        return _solve_together(targets, vectors, fixed, passes, xp)
+    out = vectors, np.empty_like(vectors), np.empty(len(vectors))
+    work = targets.nnz * vectors.shape[1] * passes / 2
+    by_rows(_solve_rows, len(vectors), work, csr_parts(targets), fixed, passes, out)
+    return out[1], float(out[2].sum())
 
 
 def _solve_together(
-    targets: Sparse, own: Singles, ridge: Singles, passes: int, xp: Namespace, *given: Singles
+    targets: Sparse, vectors: Singles, fixed: tuple[Singles, ...], passes: int, xp: Namespace
 ) -> tuple[Singles, float]:
     """Take the steps of `_solve_rows` for all rows at once, which suits a GPU."""
-    other, spread, centers, found = (xp.asarray(singles(each)) for each in (*given, own))
-    ones, rows, columns = (
-        np.ones(targets.nnz, np.float32),
-        *map(xp.asarray, (rows_of(targets), targets.indices)),
-    )
-    pattern = Products(as_csr(targets, ones), xp)
-    by_cell = Products(
-        as_csr(
-            sparse.csr_array(
-                (ones, np.arange(targets.nnz), targets.indptr), (len(own), targets.nnz)
-            )
-        ),
-        xp,
-    )
-    squares, doubt = pattern.times(other * other), pattern.times(spread)
+    (other, variances, centers), ridge = (xp.asarray(singles(a)) for a in fixed[:3]), fixed[3]
+    x, rows, columns = map(xp.asarray, (singles(vectors), rows_of(targets), targets.indices))
+    pattern, count = Products(pattern_of(targets), xp), targets.nnz
+    cells = np.ones(count), np.arange(count), targets.indptr
+    row_sums = Products(as_csr(sparse.csr_array(cells, (len(vectors), count))), xp)
+    squares, variance = pattern.times(other * other), pattern.times(variances)
 
     def signal(k: int, values: Array) -> Array:
         return xp.take(values, rows) * xp.take(other[:, k], columns)
 
-    residual = xp.asarray(targets.data) - sum(signal(k, found[:, k]) for k in range(len(ridge)))
+    residual = xp.asarray(targets.data) - sum(signal(k, x[:, k]) for k in range(len(ridge)))
     for k in np.tile(np.flatnonzero(ridge < np.inf), passes).tolist():
-        pull = by_cell.times((residual * xp.take(other[:, k], columns))[:, None])[:, 0]
-        pull += squares[:, k] * found[:, k] + float(ridge[k]) * centers[:, k]
-        change = pull / (squares[:, k] + doubt[:, k] + float(ridge[k])) - found[:, k]
-        found[:, k] += change
+        numerator = row_sums.times((residual * xp.take(other[:, k], columns))[:, None])[:, 0]
+        numerator += squares[:, k] * x[:, k] + float(ridge[k]) * centers[:, k]
+        change = numerator / (squares[:, k] + variance[:, k] + float(ridge[k])) - x[:, k]
+        x[:, k] += change
         residual -= signal(k, change)
-    errors = xp.sum(residual * residual, dtype=xp.float64) + xp.sum(
-        found * found * doubt, dtype=xp.float64
-    )
-    own[...] = to_host(found)
-    return to_host(squares + doubt), float(errors)
+    errors = sum(xp.sum(part, dtype=xp.float64) for part in (residual * residual, x * x * variance))
+    vectors[...] = to_host(x)
+    return to_host(squares + variance), float(errors)
 
 
 class Regression:
@@ -95,68 +90,57 @@ class Regression:
     ) -> Singles:
         """Return coefficients, (features, targets), after some steps from `start`."""
         weights, penalty = singles(weights)[:, None], np.float32(ridge)
-        inverse_diagonal = 1 / (times(self._squares, weights) + penalty)
+        inverse = 1 / (matmul(self._squares, weights) + penalty)  # Jacobi's preconditioner
 
         def product(thin: Singles) -> Singles:
-            return times(self.transposed, weights * times(self.design, thin)) + penalty * thin
+            return matmul(self.transposed, weights * matmul(self.design, thin)) + penalty * thin
 
-        errors = weights * (targets - times(self.design, start))
-        residual = times(self.transposed, errors) - penalty * start
-        return singles(
-            conjugate_gradients(product, inverse_diagonal.__mul__, start.copy(), residual, steps)
-        )
+        errors = weights * (targets - matmul(self.design, start))
+        residual = matmul(self.transposed, errors) - penalty * start
+        found = conjugate_gradients(product, lambda r: inverse * r, start.copy(), residual, steps)
+        return singles(found)
 
 
 @compiled
-def _solve_rows(
-    start: int,
-    stop: int,
-    ends: Ints,
-    columns: Ints,
-    targets: Singles,
-    other: Singles,
-    spread: Singles,
-    own: Singles,
-    centers: Singles,
-    ridge: Singles,
-    passes: int,
-    curvature: Singles,
-    errors: Floats,
-) -> None:
-    width, longest = own.shape[1], 0
+def _solve_rows(start: int, stop: int, cells: Csr, fixed: Any, passes: int, out: Any) -> None:
+    ends, columns, targets = cells
+    other, variances, centers, ridge = fixed
+    x, curvature, errors = out
+    width, longest = x.shape[1], 0
     for row in range(start, stop):
         longest = max(longest, ends[row + 1] - ends[row])
     # Coordinate descent runs along the observations, so each coordinate's are laid side by side.
+    # Their length is rounded up to an odd number, so that the rows fall in different cache sets.
     design, residual = np.empty((width, longest | 15), np.float32), np.empty(longest, np.float32)
-    squares, doubt = np.empty(width, np.float32), np.empty(width, np.float32)
+    squares, variance = np.empty(width, np.float32), np.empty(width, np.float32)
     for row in range(start, stop):
         count = ends[row + 1] - ends[row]
         for k in range(width):
-            doubt[k] = 0
+            variance[k] = 0
         for at in range(count):
             partner, residual[at] = columns[ends[row] + at], targets[ends[row] + at]
             for k in range(width):
                 design[k, at] = other[partner, k]
-                doubt[k] += spread[partner, k]
+                variance[k] += variances[partner, k]
         for k in range(width):
-            value, total = own[row, k], np.float32(0)
+            value, total = x[row, k], np.float32(0)
             for at in range(count):
                 residual[at] -= value * design[k, at]
                 total += design[k, at] * design[k, at]
-            squares[k], curvature[row, k] = total, total + doubt[k]
+            squares[k], curvature[row, k] = total, total + variance[k]
         for _ in range(passes):
             for k in range(width):
                 if ridge[k] < np.inf:
-                    pull = squares[k] * own[row, k] + ridge[k] * centers[row, k]
+                    numerator = squares[k] * x[row, k] + ridge[k] * centers[row, k]
                     for at in range(count):
-                        pull += residual[at] * design[k, at]
-                    new = pull / (curvature[row, k] + ridge[k])
-                    change, own[row, k] = new - own[row, k], new
+                        numerator += residual[at] * design[k, at]
+                    new = numerator / (curvature[row, k] + ridge[k])
+                    change, x[row, k] = new - x[row, k], new
                     for at in range(count):
                         residual[at] -= change * design[k, at]
         total = np.float32(0)
         for at in range(count):
             total += residual[at] * residual[at]
         for k in range(width):
-            total += own[row, k] * own[row, k] * doubt[k]
+            total += x[row, k] * x[row, k] * variance[k]
         errors[row] = total

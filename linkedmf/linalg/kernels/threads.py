@@ -1,7 +1,7 @@
 """Compiled kernels, and threads that cannot change a result.
 
-Work is cut into pieces by its size alone, and each piece writes to its own part of the output.
-BLAS is held to one thread meanwhile, since its own way of cutting changes its rounding.
+Work is cut into pieces by its size alone, and each piece writes to a separate part of the output.
+BLAS is held to one thread meanwhile, since its rounding depends on its number of threads.
 """
 
 import logging
@@ -27,7 +27,7 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 FAST = {"reassoc", "contract", "arcp", "nsz"}
 # Handing work to a thread costs about as much as this many multiplications.
 LEAST_WORK = 400_000
-MOST_PIECES = 64
+MOST_PIECES = 64  # enough to keep many threads evenly busy
 
 _lock, _limit, _holders = threading.Lock(), ExitStack(), 0
 
@@ -69,8 +69,8 @@ def serial_blas() -> Iterator[None]:
                 _limit.close()
 
 
-def each(work: Callable[[Piece], object], pieces: Sequence[Piece]) -> None:
-    """Do the work for every piece, on all threads. The work must not call this in turn."""
+def in_parallel(work: Callable[[Piece], object], pieces: Sequence[Piece]) -> None:
+    """Do the work for every piece, on all threads. The work must not call this function itself."""
     waiting = iter(pieces)
 
     def drain() -> None:
@@ -88,15 +88,15 @@ def each(work: Callable[[Piece], object], pieces: Sequence[Piece]) -> None:
         helper.result()
 
 
-def runs(rows: int, work: float, most: int = MOST_PIECES) -> list[slice]:
-    """Cut rows that cost `work` multiplications in all into runs, each worth a thread."""
+def row_chunks(rows: int, work: float, most: int = MOST_PIECES) -> list[slice]:
+    """Cut `rows` rows, which cost `work` multiplications in all, into pieces worth a thread."""
     count = int(min(max(work / LEAST_WORK, 1), most))
     return [slice(at * rows // count, (at + 1) * rows // count) for at in range(count)]
 
 
 def by_rows(kernel: Callable[..., object], rows: int, work: float, *arguments: Any) -> None:
-    """Call `kernel(start, stop, *arguments)` on each of the `runs`."""
-    each(lambda run: kernel(run.start, run.stop, *arguments), runs(rows, work))
+    """Call `kernel(start, stop, *arguments)` on each of the `row_chunks`."""
+    in_parallel(lambda run: kernel(run.start, run.stop, *arguments), row_chunks(rows, work))
 
 
 @cache

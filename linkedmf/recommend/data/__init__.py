@@ -1,0 +1,1 @@
+"""From tables and grids to the positions and plain arrays that the models see, and back."""

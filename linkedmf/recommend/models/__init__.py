@@ -1,0 +1,1 @@
+"""The models, with a file or a folder for each."""

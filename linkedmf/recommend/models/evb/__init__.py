@@ -1,0 +1,1 @@
+"""Empirical variational Bayes, for ratings and for implicit data."""

@@ -1,0 +1,1 @@
+"""What the models share while they train: the loop, validation, sampling and the optimiser."""
