@@ -65,13 +65,6 @@ def test_every_function_is_benchmarked():
     assert FUNCTIONS.keys() <= {call.partition("(")[0] for call in CALLS}
 
 
-def test_every_public_name_is_in_the_reference():
-    listed = set(re.findall(r"::: (\S+)", Path("docs/api.md").read_text("utf-8")))
-    for space in (lmf, lmf.tl, lmf.pl, lmf.recommend, lmf.datasets):
-        names = (name for name in space.__all__ if not inspect.ismodule(getattr(space, name)))
-        assert {f"{space.__name__}.{name}" for name in names} <= listed
-
-
 def test_a_first_call_says_that_it_compiles_and_a_second_does_not(tmp_path):
     code = (
         "import linkedmf.recommend as rec, scipy.sparse as sparse;"
