@@ -92,8 +92,8 @@ def holdout(
         The result of `lmf.holdout`.
     method : str, optional
         The method whose values are drawn. By default, the first.
-    kind : {"entry", "column", "row"}, optional
-        The kind of hole. By default, the first.
+    kind : str, optional
+        The kind of hole: "entry", "column" or "row". By default, the first that was hidden.
     row_set : hashable, optional
         The name of the row set. By default, the first.
     ax : matplotlib.axes.Axes, optional
