@@ -34,7 +34,7 @@ def study():
 
 def recommender(kind, rated=False, **settings):
     if rated:
-        table = ratings(20, 15, share=0.6)[0].assign(time=lambda own: np.arange(len(own)))
+        table = ratings(20, 15, share=0.6)[0].assign(time=lambda table: np.arange(len(table)))
         return kind(**settings).fit(rec.interactions(table, rating="rating", time="time"))
     table = clicks(18, 90, 0.1)
     return kind(**settings).fit(
@@ -116,7 +116,7 @@ def test_a_loaded_result_does_what_the_original_did(name, tmp_path):
 
 @pytest.mark.parametrize("name", MAKERS)
 def test_files_of_version_1_still_open(name):
-    """These files must never be written again. A change to a saved field needs a migration."""
+    """These files must never be written again."""
     with np.load(VERSION_1 / "expected.npz") as expected:
         np.testing.assert_allclose(
             flat(lmf.load(VERSION_1 / f"{name}.h5")), expected[name], 1e-3, 1e-3
@@ -140,7 +140,7 @@ def test_labels_come_back_exactly(tmp_path_factory, labels, name):
         lmf.LinkedMatrices({(name, 0.5): table}), path := tmp_path_factory.mktemp("saved") / "a.h5"
     )
     found = lmf.load(path)[name, 0.5]
-    assert [(type(own), own) for own in found.index] == [(type(own), own) for own in table.index]
+    assert [(type(x), x) for x in found.index] == [(type(x), x) for x in table.index]
     assert list(found.columns) == list(table.columns)
 
 

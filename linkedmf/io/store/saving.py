@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 import h5py
-import numpy as np
 
 from linkedmf import __version__
 from linkedmf.core.errors import InputError
@@ -56,8 +55,6 @@ def save(result: Saved, path: FilePath, *, data: bool = True) -> None:
     True
     """
     name = name_for(base.__name__ for base in type(result).__mro__)
-    if name is None and _save_unregistered(result, path):
-        return
     if name is None or not isinstance(result, (kind := kind_named(name)).type):
         raise InputError(
             "save takes one of the package's objects, and then a path; got "
@@ -152,9 +149,7 @@ def _load_version_1(nodes: tree.Node, path: FilePath) -> Any:
         manifest = json.loads(nodes["manifest"][tree.VALUES].tobytes())
         old = decode_manifest(manifest, arrays)
         if (name := name_for([old["class"]])) is None:
-            from linkedmf.io.store.codec import decoded
-
-            return decoded(manifest, arrays)
+            raise KeyError(old["class"])
         root = kind_named(name).migrate(old)
         for _, group in _extras(root):
             group.setdefault("version", 1)
@@ -186,18 +181,3 @@ def _reading(path: FilePath) -> Iterator[None]:
             f"Cannot load {path}: it is cut short or damaged, or lmf.save did not write it "
             f"({error})."
         ) from error
-
-
-def _save_unregistered(result: Any, path: FilePath) -> bool:
-    """Write version 1, for the kinds that have no writer of version 2."""
-    from linkedmf.io.store.codec import Encoder
-    from linkedmf.io.store.saved_types import is_saved
-
-    if not is_saved(result):
-        return False
-    manifest = json.dumps((encoder := Encoder())(result), allow_nan=False).encode()
-    nodes = {"format": FORMAT, "version": 1, "manifest": tree.encode(np.frombuffer(manifest, "u1"))}
-    nodes["arrays"] = {str(at): tree.encode(array) for at, array in enumerate(encoder.arrays)}
-    with new_hdf5(path, libver=("v110", "v110")) as file:
-        tree.write_node(file, nodes)
-    return True
