@@ -108,7 +108,7 @@ def _problem(data: LinkedMatrices, family: Any, variable: Any, seed: int) -> Pro
         for f in preparation.families
     ]
     preparation = replace(preparation, families=families)
-    return Problem("GIPCA", preparation.chosen(data), preparation, notes, True, seed)
+    return Problem("GIPCA", preparation.kept_features(data), preparation, notes, True, seed)
 
 
 def _block(data: LinkedMatrices, preparation: Preparation, i: int) -> Block:
@@ -118,7 +118,7 @@ def _block(data: LinkedMatrices, preparation: Preparation, i: int) -> Block:
         observed, offsets = ~np.isnan(values) & (sizes > 0), np.log(np.where(sizes > 0, sizes, 1))
         unit = 1 / math.log(2) if family.name == "counts" else 1.0
         return Block(family.name, np.nan_to_num(values), 1.0 * observed, offsets, unit=unit)
-    means = observed_means(values := family.inward(values))[:, None]
+    means = observed_means(values := family.to_model_scale(values))[:, None]
     sd = float(np.sqrt(np.nanmean((values - means) ** 2))) or 1.0
     standardized = np.nan_to_num(values - means) / sd
     return Block("gaussian", standardized, 1.0 * ~np.isnan(values), level=means, unit=sd)

@@ -41,7 +41,7 @@ def name_of(fit: Decomposition) -> str | None:
     return next((name for name, label, _ in _METHODS if label == fit.method), None)
 
 
-def taken(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+def accepted_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that the method of this name accepts."""
     accepted = inspect.signature(DECOMPOSITIONS[name]).parameters
     return {option: value for option, value in options.items() if option in accepted}

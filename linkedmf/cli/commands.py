@@ -131,9 +131,12 @@ def _decompose(data: lmf.LinkedMatrices, given: Fit, options: dict[str, Any]) ->
     """Fit by --method. An option that the method lacks must be at its default."""
     if given.method == "ev_bidifac":
         return lmf.ev_bidifac(data, **options)
-    from linkedmf.classic.methods import DECOMPOSITIONS, taken  # these are slow to import
+    from linkedmf.classic.methods import (  # these are slow to import
+        DECOMPOSITIONS,
+        accepted_options,
+    )
 
-    known = taken(given.method, options)
+    known = accepted_options(given.method, options)
     for name in options:
         if name not in known and getattr(given, name) != getattr(Fit, name):
             raise InputError(f"--method {given.method} takes no --{name}.")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from linkedmf.classic.completion import knn, structure_mc
-from linkedmf.classic.methods import DECOMPOSITIONS, taken
+from linkedmf.classic.methods import DECOMPOSITIONS, accepted_options
 from linkedmf.core.errors import DataWarning, InputError, check_count, check_range, listing
 from linkedmf.core.grid.linked import LinkedMatrices, as_linked
 from linkedmf.core.memory import check_memory
@@ -93,18 +93,20 @@ def holdout(
         raise InputError(f"share must be in (0, 0.25]; got {share}.")
     data = as_linked(data)
     preparation = Preparation.of(data, options.pop("family", "auto"), options.pop("variable", None))
-    data, families, trials = preparation.chosen(data), preparation.families, []
+    data, families, trials = preparation.kept_features(data), preparation.families, []
     way_out = "Keep fewer features with variable=, or fewer samples with data.select."
     per_cell = 1.5 * BYTES_PER_CELL + BYTES_PER_TRIAL * len(KINDS) * share * repeats * len(chosen)
     check_memory(per_cell * data.shape[0] * data.shape[1], "A hold-out", way_out)
     options["family"] = {name: f.name for name, f in zip(data.row_sets, families, strict=True)}
     options |= {"device": device, "seed": seed}
     # Outliers that a fit would leave out become holes here, since no method could predict them.
-    limited = [Family("gaussian", limits=family.limits) for family in families]
-    data = replace(preparation, families=limited).inward(data)
+    limited = [Family("gaussian", outlier_limits=family.outlier_limits) for family in families]
+    data = replace(preparation, families=limited).to_model_scale(data)
     # Errors are on the log scale where the model is, but with no size factors: those would leak.
-    scales = [replace(family, trend=None, limits=None) for family in families]
-    logs = replace(preparation, families=scales, sizes=np.ones_like(preparation.sizes)).inward
+    scales = [replace(family, trend=None, outlier_limits=None) for family in families]
+    logs = replace(
+        preparation, families=scales, sizes=np.ones_like(preparation.sizes)
+    ).to_model_scale
     truth, logged_truth = data.to_numpy(), logs(data).to_numpy()
     sampler, logged = MaskSampler(truth, data.axes, seed), np.array([f.logged for f in families])
     for number in range(1, repeats + 1):
@@ -126,7 +128,9 @@ def holdout(
             else:
                 with warnings.catch_warnings(action="ignore", category=DataWarning):
                     estimate = _estimate(method, masked, logs, options)
-                unlogged = [scale.outward(estimate.row_set(i)) for i, scale in enumerate(scales)]
+                unlogged = [
+                    scale.to_input_scale(estimate.row_set(i)) for i, scale in enumerate(scales)
+                ]
                 values = np.vstack(unlogged)[at]
                 low = high = np.full(len(values), np.nan)
             covered = np.where(np.isnan(low), np.nan, (low <= truth[at]) & (truth[at] <= high))
@@ -137,7 +141,10 @@ def holdout(
     table = pd.concat(trials, ignore_index=True)
     trials.clear()
     if table.empty:
-        raise InputError("The data is too small to hide any of it. Raise share or repeats.")
+        raise InputError(
+            "The data is too small to hide any of it that these methods can predict. Raise share "
+            "or repeats."
+        )
     sample = some_cells(table, data, list(chosen), seed)
     return Holdout(by_block(table, data), by_feature(table, data), sample, level)
 
@@ -166,7 +173,7 @@ def _estimate(
     if method in COMPLETIONS:
         return Samples.of(masked).grid(COMPLETIONS[method](logs(masked), options["seed"]))
     if method in DECOMPOSITIONS:
-        return logs(DECOMPOSITIONS[method](masked, **taken(method, options)).fitted())
+        return logs(DECOMPOSITIONS[method](masked, **accepted_options(method, options)).fitted())
     fitted: LinkedMatrices = copy.copy(method).fit(logs(masked)).fitted()
     return fitted
 

@@ -42,34 +42,35 @@ def ev_bidifac(
 
     Parameters
     ----------
-    data
-        A `LinkedMatrices`, one DataFrame or array (features × samples), an AnnData or a MuData.
-    modules
+    data : LinkedMatrices, DataFrame, array, AnnData or MuData
+        A grid, or one table of shape (features, samples).
+    modules : str or sequence, default "auto"
         The modules on offer. "all" is every subset of row sets by every subset of column sets.
         "search" finds the subsets from the data. "auto" is "all" up to 255 modules, and "search"
         past that or on a large sparse grid. "bidifac" is those on one set or all sets of each side.
         Or give a pair (R, C) of sets × modules indicator matrices, or a
         list of (row_sets, col_sets).
-    center
+    center : {True, "global", False}, default True
         True removes each feature's mean in each column set, "global" one mean for each feature,
         and False none.
-    noise
-        "feature" gives each feature its own noise level, "block" one level to each block.
+    noise : {"feature", "block"}, default "feature"
+        With "feature" each feature has its own noise level, and with "block" each block has one.
         "block" with `center=False` is the published model.
-    family
-        "gaussian", "counts", "intensity" (positive and unlogged) or "binary", or a dict of those by
-        row set. "auto" guesses each from its values, and `notes` says what it found.
-    variable
+    family : str or dict, default "auto"
+        One of "gaussian", "counts", "intensity" (positive and unlogged) and "binary", or a dict of
+        those by row set. "auto" guesses each from its values, and `notes` says what it found.
+    variable : int or dict, optional
         Keep only so many of each row set's features, or of those that a dict names: the ones that
         vary most on the model's scale.
-    device
-        "cuda" runs on an NVIDIA GPU, through CuPy.
-    seed
+    device : {"cpu", "cuda"}, default "cpu"
+        With "cuda" it runs on an NVIDIA GPU, through CuPy.
+    seed : int, default 0
         Seeds the starting directions.
 
     Returns
     -------
     Decomposition
+        The modules, with their loadings and scores, and the means and the noise.
 
     Warns
     -----
@@ -101,18 +102,18 @@ def ev_bidifac(
     supports = requested_supports(modules, data.axes, costly=is_costly(data))
 
     preparation = Preparation.of(data, family, variable)
-    data, options = preparation.chosen(data), SolverOptions(center, noise)
+    data, options = preparation.kept_features(data), SolverOptions(center, noise)
     binary = [i for i, family in enumerate(preparation.families) if family.name == "binary"]
     if binary and not center:
         raise InputError(
             "Binary values need their means: leave center on, or pass family='gaussian'."
         )
-    working, pseudo_data = preparation.inward(data), None
+    working, pseudo_data = preparation.to_model_scale(data), None
     if binary:
         solution, pseudo_data = fit_logits(working, binary, supports, options, xp, seed)
     else:
         solution = fit_grid(working, supports, options, xp, seed)
-    for note in (*preparation.cautions, *solution.notes):
+    for note in (*preparation.outlier_notes, *solution.notes):
         warnings.warn(note, DataWarning, stacklevel=2)
     if not solution.convergence.converged:
         warnings.warn(

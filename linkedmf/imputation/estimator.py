@@ -12,7 +12,7 @@ from linkedmf.core.errors import InputError
 from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.grid.presence import ROWS
 from linkedmf.core.inputs.adapters import UNNAMED
-from linkedmf.core.inputs.alignment import check_grouped, members
+from linkedmf.core.inputs.alignment import check_grouped, group_positions
 from linkedmf.imputation.impute import Method, impute
 from linkedmf.imputation.result import Imputation
 from linkedmf.linalg.arrays import Floats, Ints
@@ -95,7 +95,7 @@ class LinkedImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
                 f"got shape {np.shape(sets)}."
             )
         check_grouped(pd.Series(sets), "row_sets", ROWS)
-        columns, names = members(pd.Series(sets)), self.get_feature_names_out()
+        columns, names = group_positions(pd.Series(sets)), self.get_feature_names_out()
         tables = {name: pd.DataFrame(values[:, at].T, names[at]) for name, at in columns.items()}
         data = LinkedMatrices.vertical(tables)
         filled = impute(data, method=self.method, censoring=self.censoring, seed=self.seed)

@@ -108,7 +108,7 @@ def impute(
 def _is_fit_of(fit: Decomposition, data: LinkedMatrices) -> bool:
     """Whether `data` is the fit's grid, with all its features or only those that the fit kept."""
     if data.axes[0].index.equals(fit.preparation.rows.index):
-        data = fit.preparation.chosen(data)
+        data = fit.preparation.kept_features(data)
     blocks = np.ndindex(len(data.row_sets), len(data.col_sets))
     return fit.data is data or (
         all(a.index.equals(b.index) for a, b in zip(fit.data.axes, data.axes, strict=True))

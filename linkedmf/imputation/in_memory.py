@@ -37,7 +37,7 @@ def imputer_for(
     The pseudo-data of a binary fit contains the fit's scores, so a hold-out on it would leak. The
     imputer then gets a Gaussian `model` of the 0s and 1s, which is fitted here if it is not given.
     """
-    data, solver = fit.preparation.inward(fit.data), fit.solution.solver or SolverOptions()
+    data, solver = fit.preparation.to_model_scale(fit.data), fit.solution.solver or SolverOptions()
     everything = Support.everything(len(data.row_sets), len(data.col_sets))
     supports = [module.support for module in fit.modules] or [everything]
     if model is None and fit.model.curvatures:

@@ -95,7 +95,7 @@ class Imputation(Displayed):
         # A limit is given for size factor 1, where depth has no trend.
         scales = [replace(family, trend=None) for family in self.fit.preparation.families]
         names = self.fit.data.row_sets
-        return {names[i]: float(scales[i].outward(np.array(at))) for i, at in limits.items()}
+        return {names[i]: float(scales[i].to_input_scale(np.array(at))) for i, at in limits.items()}
 
     def interval(self, level: float = 0.9) -> tuple[LinkedMatrices, LinkedMatrices]:
         """Return intervals for the values that would have been measured.

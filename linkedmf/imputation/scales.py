@@ -39,7 +39,7 @@ class Prediction:
         """Return the filled values."""
         if self.probability is not None:
             return self.probability
-        return self.family.outward(self.mean, self.sizes)
+        return self.family.to_input_scale(self.mean, self.sizes)
 
     def error(self) -> Floats:
         """Return the root mean square error of the filled values."""
@@ -52,7 +52,7 @@ class Prediction:
         if (p := self.probability) is not None:
             return np.where(p >= level if sign < 0 else 1 - p < level, 1.0, 0.0)
         half_width = self.multiplier(level) * self.sd()
-        return self.family.outward(self.mean + sign * half_width, self.sizes)
+        return self.family.to_input_scale(self.mean + sign * half_width, self.sizes)
 
 
 Statistic: TypeAlias = Callable[[Prediction], Floats]

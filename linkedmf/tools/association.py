@@ -202,7 +202,7 @@ def _tests_of_means(
 
 def _gram(fit: Decomposition, samples: Ints) -> Floats:
     """Return samples' inner products over standardised features, with the sets' means left in."""
-    data, gram = fit.preparation.inward(fit.data), np.zeros((len(samples), len(samples)))
+    data, gram = fit.preparation.to_model_scale(fit.data), np.zeros((len(samples), len(samples)))
     for i in range(len(data.row_sets)):
         values = data.row_set(i)[:, samples]
         values = values - observed_means(values)[:, None]

@@ -62,7 +62,7 @@ def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
             # The fit's means are better than plain ones: they are shrunk where a batch is small.
             means = fit.model.means[i][j] if centered else observed_means(values[:, span])
             values[:, span] += (overall - means)[:, None]
-        cleaned.append(family.outward(values))
+        cleaned.append(family.to_input_scale(values))
     return LinkedMatrices.build(
         data.axes, lambda i, j: cleaned[i][:, spans[j]] if observed[i, j] else None
     )
@@ -99,7 +99,7 @@ def batch_effect(data: Any, *, family: Any = "auto", seed: int = 0) -> pd.DataFr
     """
     data = as_linked(data)
     _check_batches(data)
-    working, table = Preparation.of(data, family).inward(data), []
+    working, table = Preparation.of(data, family).to_model_scale(data), []
     for i, name in enumerate(data.row_sets):
         values = working.row_set(i)
         values -= observed_means(values)[:, None]

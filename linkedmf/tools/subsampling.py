@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from linkedmf.classic.methods import DECOMPOSITIONS, name_of, taken
+from linkedmf.classic.methods import DECOMPOSITIONS, accepted_options, name_of
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.errors import check_count, check_range
 from linkedmf.core.grid.linked import LinkedMatrices
@@ -70,11 +70,13 @@ def stability(
     xp, rng = device_namespace(device), generator(seed)
     supports, totals = [module.support for module in fit.modules], np.zeros((len(fit.modules), 3))
     # Not `fit.working`: the pseudo-data of binary values would carry the fit's signal into a refit.
-    data, name = fit.preparation.inward(fit.data), name_of(fit)
+    data, name = fit.preparation.to_model_scale(fit.data), name_of(fit)
     for number in range(1, 1 + repeats if supports else 0):
         logger.info("Refit %d of %d", number, repeats)
         if name and not fit.solution.solver:
-            options = taken(name, fit.settings | {"family": fit.families, "seed": seed + number})
+            options = accepted_options(
+                name, fit.settings | {"family": fit.families, "seed": seed + number}
+            )
             refit = DECOMPOSITIONS[name](_subsample(fit.data, share, rng), **options).model
         else:
             solver = (name and fit.solution.solver) or SolverOptions()

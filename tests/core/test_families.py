@@ -147,7 +147,7 @@ def test_the_way_back_undoes_the_way_in(seed, name, holes):
     sizes = family.sizes(values)
     assert (sizes > 0).all()
     np.testing.assert_allclose(
-        family.outward(family.inward(values, sizes), sizes), values, atol=1e-8
+        family.to_input_scale(family.to_model_scale(values, sizes), sizes), values, atol=1e-8
     )
 
 

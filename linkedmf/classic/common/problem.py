@@ -44,18 +44,20 @@ class Problem:
         preparation = Preparation.of(data := as_linked(data), family, variable)
         families = [Family("gaussian") if f.name == "binary" else f for f in preparation.families]
         preparation = replace(preparation, families=families)
-        return cls(method, preparation.chosen(data), preparation, preparation.notes, center, seed)
+        return cls(
+            method, preparation.kept_features(data), preparation, preparation.notes, center, seed
+        )
 
     @cached_property
     def grid(self) -> LinkedMatrices:
         """The data on the model's scale."""
-        return self.preparation.inward(self.data)
+        return self.preparation.to_model_scale(self.data)
 
     def result(
         self, solution: Solution, pseudo_data: LinkedMatrices | None = None, **options: object
     ) -> Decomposition:
         """Label a solution and give its warnings. The method's other `options` are recorded."""
-        for note in (*self.preparation.cautions, *solution.notes):
+        for note in (*self.preparation.outlier_notes, *solution.notes):
             warnings.warn(note, DataWarning, stacklevel=3)
         if not solution.convergence.converged:
             message = f"{self.method} had not settled after {solution.convergence.cycles:,} cycles."

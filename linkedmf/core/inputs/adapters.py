@@ -11,9 +11,9 @@ from linkedmf.core.errors import InputError, listing, quote
 from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.inputs.alignment import (
     check_grouped,
+    group_positions,
     groups_by_label,
     joined_labels,
-    members,
     spelled_alike,
 )
 from linkedmf.core.inputs.tables import NOUNS, Table, as_table, labelled_table
@@ -53,7 +53,7 @@ def vertical_tables(given: Any, groups: Any) -> tuple[Tables, dict[Hashable, pd.
     samples = joined_labels(list(tables.values()), COLS)
     if groups is None:
         return {(name, UNNAMED): table for name, table in tables.items()}, {UNNAMED: samples}
-    cohorts = members(groups_by_label(groups, list(tables.values()), samples))
+    cohorts = group_positions(groups_by_label(groups, list(tables.values()), samples))
     col_sets = {cohort: samples[positions] for cohort, positions in cohorts.items()}
     blocks: Tables = {}
     for name, table in tables.items():
@@ -134,7 +134,7 @@ def _split(annotation: pd.DataFrame, column: str | None, side: int) -> dict[Hash
             f"Its columns are: {listing(annotation.columns) or 'none'}."
         )
     check_grouped(annotation[column], f"the AnnData's column {column!r}", side)
-    return members(annotation[column])
+    return group_positions(annotation[column])
 
 
 def _named(given: Any, kind: str) -> dict[Hashable, Table]:

@@ -124,7 +124,7 @@ def check_grouped(groups: pd.Series, name: str, side: int) -> None:
         )
 
 
-def members(groups: pd.Series) -> dict[Hashable, Ints]:
+def group_positions(groups: pd.Series) -> dict[Hashable, Ints]:
     """Return the positions in each group, with the groups sorted or in their categories' order."""
     codes, names = pd.factorize(groups, sort=True)
     spellings: dict[str, Hashable] = {}

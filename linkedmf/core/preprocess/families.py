@@ -50,7 +50,7 @@ class Family:
         median of its ratios to that, or else the ratio of the totals.
     trend
         For counts, the effect of depth that remains in the logs of the features that are modelled.
-    limits
+    outlier_limits
         For Gaussian values, each feature's (low, high), beyond which an outlier becomes a hole.
     """
 
@@ -59,7 +59,7 @@ class Family:
     reference: Floats | None = None
     by_ratio: bool = False
     trend: DepthTrend | None = None
-    limits: Floats | None = None
+    outlier_limits: Floats | None = None
 
     @classmethod
     def of(cls, name: Name, values: Floats) -> "Family":
@@ -92,15 +92,15 @@ class Family:
     @property
     def plain(self) -> bool:
         """Whether the model sees the values as they are."""
-        return not self.logged and self.limits is None
+        return not self.logged and self.outlier_limits is None
 
     def part(self, rows: Ints) -> "Family":
         """Return the family of some of the modelled features. It cannot compute size factors."""
         trend = self.trend and replace(
             self.trend, means=self.trend.means[rows], bins=self.trend.bins[rows]
         )
-        limits = None if self.limits is None else self.limits[:, rows]
-        return replace(self, reference=None, trend=trend, limits=limits)
+        limits = None if self.outlier_limits is None else self.outlier_limits[:, rows]
+        return replace(self, reference=None, trend=trend, outlier_limits=limits)
 
     def sizes(self, values: Chunk) -> Floats:
         """Return each sample's size factor, which depends on no other sample.
@@ -121,10 +121,10 @@ class Family:
             sizes[some] = np.where(medians > 0, medians, sizes[some])
         return sizes
 
-    def inward(self, values: Chunk, sizes: Floats | float = 1.0) -> Chunk:
+    def to_model_scale(self, values: Chunk, sizes: Floats | float = 1.0) -> Chunk:
         """Return values on the model's scale. Sparse ones stay so."""
-        if self.limits is not None:
-            low, high = self.limits[:, :, None]
+        if self.outlier_limits is not None:
+            low, high = self.outlier_limits[:, :, None]
             return np.where(((values := dense(values)) < low) | (values > high), np.nan, values)
         if not self.logged:
             return values
@@ -137,8 +137,8 @@ class Family:
         logs[np.isinf(logs)] = np.nan
         return self.trend.removed(logs, sizes) if self.trend else logs
 
-    def outward(self, values: Floats, sizes: Floats | float = 1.0) -> Floats:
-        """Undo `inward`. The result is never negative."""
+    def to_input_scale(self, values: Floats, sizes: Floats | float = 1.0) -> Floats:
+        """Undo `to_model_scale`. The result is never negative."""
         values = self.trend.restored(values, np.atleast_1d(sizes)) if self.trend else values
         if not self.logged:
             return values
@@ -146,7 +146,9 @@ class Family:
 
     def expected(self, linear: Floats, sizes: Floats) -> Floats:
         """Return a fit's means plus signal on the input's scale."""
-        return probabilities(linear) if self.name == "binary" else self.outward(linear, sizes)
+        return (
+            probabilities(linear) if self.name == "binary" else self.to_input_scale(linear, sizes)
+        )
 
     def sd(self, linear: Floats, sd: Floats, sizes: Floats, samples: int) -> Floats:
         """Return the error of a prediction on the input's scale, from its sd on the model's."""
@@ -155,7 +157,9 @@ class Family:
         if not self.logged:
             return sd
         # By three-point Gauss-Hermite quadrature.
-        low, middle, high = (self.outward(linear + z * sd, sizes) for z in (-(3**0.5), 0, 3**0.5))
+        low, middle, high = (
+            self.to_input_scale(linear + z * sd, sizes) for z in (-(3**0.5), 0, 3**0.5)
+        )
         variance = ((low - middle) ** 2 + (high - middle) ** 2) / 6
         if self.name == "counts":  # whose variance is at least their mean
             variance = np.maximum(variance, np.maximum((low + 4 * middle + high) / 6, 1 / samples))
@@ -180,7 +184,7 @@ class Family:
         return SparseValues(found, (rows, columns & (sizes > 0)), offset)
 
 
-def unfit(name: str, values: Floats) -> Bools:
+def invalid_values(name: str, values: Floats) -> Bools:
     """Mark the values that a family cannot hold."""
     if name == "binary":
         return np.asarray((values != 0) & (values != 1) & ~np.isnan(values))

@@ -15,7 +15,14 @@ from linkedmf.core.grid.placement import is_large
 from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.memory import check_dense
 from linkedmf.core.preprocess.depth import DepthTrend
-from linkedmf.core.preprocess.families import NAMES, NEEDS, Family, Name, guess_family, unfit
+from linkedmf.core.preprocess.families import (
+    NAMES,
+    NEEDS,
+    Family,
+    Name,
+    guess_family,
+    invalid_values,
+)
 from linkedmf.core.preprocess.outliers import outlier_limits
 from linkedmf.core.preprocess.samples import Samples
 from linkedmf.linalg.arrays import Floats, Ints, to_host
@@ -82,10 +89,12 @@ class Preparation:
                     kept[i] = _most_variable(families[i], data, i, found.sizes[i], most)
             if name == "counts":
                 sizes = found.sizes[i, at]
-                logs = families[i].inward(values if kept[i] is None else values[kept[i]], sizes)
+                logs = families[i].to_model_scale(
+                    values if kept[i] is None else values[kept[i]], sizes
+                )
                 families[i] = replace(families[i], trend=DepthTrend.of(logs, sizes))
             if name == "gaussian" and given == "auto":
-                families[i] = Family(name, limits=_outlier_limits(data, i, kept[i]))
+                families[i] = Family(name, outlier_limits=_outlier_limits(data, i, kept[i]))
         return replace(found, families=families, kept=kept)
 
     @property
@@ -105,29 +114,29 @@ class Preparation:
                 notes.append(
                     f"{subject} keeps its {len(kept):,} most variable features, of {size:,}."
                 )
-        return notes + self.cautions
+        return notes + self.outlier_notes
 
     @property
-    def cautions(self) -> list[str]:
+    def outlier_notes(self) -> list[str]:
         """The notes that are worth a warning: those about outliers."""
         cautions = []
         for i, (family, kept) in enumerate(zip(self.families, self.kept, strict=True)):
-            if family.limits is not None:
+            if family.outlier_limits is not None:
                 labels = self.rows.labels[i] if kept is None else self.rows.labels[i][kept]
-                flagged = listing(labels[np.isfinite(family.limits[0])])
+                flagged = listing(labels[np.isfinite(family.outlier_limits[0])])
                 cautions.append(
                     f"In row set {quote(self.rows.names[i])}, {flagged} have a gross outlier, "
                     "which is left out as an error. Pass family='gaussian' to keep it."
                 )
         return cautions
 
-    def chosen(self, data: LinkedMatrices) -> LinkedMatrices:
+    def kept_features(self, data: LinkedMatrices) -> LinkedMatrices:
         """Return the kept features of the grid that was given."""
         if all(kept is None for kept in self.kept):
             return data
         return data.take(self.kept, [None] * len(data.col_sets))
 
-    def inward(self, data: LinkedMatrices) -> LinkedMatrices:
+    def to_model_scale(self, data: LinkedMatrices) -> LinkedMatrices:
         """Return the kept features of the grid that was given, on the model's scale."""
         if all(family.plain for family in self.families):
             return data
@@ -167,7 +176,9 @@ class Preparation:
     def scaled(self, samples: Samples, sizes: Floats) -> Samples:
         """Return the result of `samples` on the model's scale."""
         parts = zip(self.families, samples.axes[ROWS].spans, sizes, strict=True)
-        values = [family.inward(samples.values[span], factors) for family, span, factors in parts]
+        values = [
+            family.to_model_scale(samples.values[span], factors) for family, span, factors in parts
+        ]
         return replace(samples, values=np.vstack(values))
 
 
@@ -228,7 +239,7 @@ def _check_values(
     name: str, values: Floats, axes: tuple[Axis, Axis], i: int, samples: Ints | None = None
 ) -> None:
     """Raise if some `samples` of row set `i` have a value that its family cannot hold."""
-    if name in NEEDS and (bad := unfit(name, values)).any():
+    if name in NEEDS and (bad := invalid_values(name, values)).any():
         row, column = np.argwhere(bad)[0]
         sample = axes[COLS].index[column if samples is None else samples[column]][1]
         raise InputError(
@@ -251,14 +262,16 @@ def _size_factors(family: Family, data: LinkedMatrices, i: int) -> Floats:
 
 
 def _chunk_sizes(family: Family, chunk: Chunk) -> Floats | None:
-    return None if unfit(family.name, to_host(stored(chunk))).any() else family.sizes(chunk)
+    return (
+        None if invalid_values(family.name, to_host(stored(chunk))).any() else family.sizes(chunk)
+    )
 
 
 def _transformed(family: Family, data: LinkedMatrices, i: int, j: int, sizes: Floats) -> Chunked:
     """Return a block on the model's scale. Each chunk is transformed when it is read."""
     factors = sizes[data.axes[COLS].spans[j]]
     return data.chunked(i, j).map(
-        lambda rows, columns: partial(family.part(rows).inward, sizes=factors[columns])
+        lambda rows, columns: partial(family.part(rows).to_model_scale, sizes=factors[columns])
     )
 
 

@@ -138,7 +138,7 @@ class Decomposition(Displayed):
 
     @cached_property
     def working(self) -> LinkedMatrices:
-        return self.pseudo_data or self.preparation.inward(self.data)
+        return self.pseudo_data or self.preparation.to_model_scale(self.data)
 
     @property
     def families(self) -> dict[Hashable, str]:

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_ndtr, ndtr, ndtri, softmax
 
 from linkedmf.core.grid.presence import COLS, ROWS
-from linkedmf.core.preprocess.families import unfit
+from linkedmf.core.preprocess.families import invalid_values
 from linkedmf.core.preprocess.samples import Samples
 from linkedmf.imputation.holes import Kind, Kinds
 from linkedmf.imputation.uncertainty.variances import Variances
@@ -138,7 +138,7 @@ def learn_censoring(
     few = np.array(training.axes[COLS].sizes)[training.col_set] < FEW_REPLICATES
     for i, rows in enumerate(training.axes[ROWS].spans):
         holes = (kinds[rows] == Kind.ENTRY) | ((kinds[rows] == Kind.ROW) & few)
-        binary = not unfit("binary", given[rows]).any()
+        binary = not invalid_values("binary", given[rows]).any()
         if binary or not _depends_on_abundance(given[rows], holes):
             continue
         counts, feature = training.counts[rows].sum(axis=1), np.nonzero(holes)[0]

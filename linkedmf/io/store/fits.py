@@ -133,7 +133,7 @@ def _write_row_set(fit: Decomposition, i: int) -> Tree:
             "offset": family.offset,
             "reference": family.reference,
             "median_of_ratios": family.by_ratio,
-            "outlier_limits": family.limits,
+            "outlier_limits": family.outlier_limits,
             "depth_trend": trend
             and {
                 "means": trend.means,

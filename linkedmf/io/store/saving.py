@@ -17,10 +17,11 @@ from linkedmf.io.store.version1 import decode_manifest
 
 if TYPE_CHECKING:
     from linkedmf import Decomposition, Holdout, Imputation, LinkedImputer, LinkedMatrices
-    from linkedmf.recommend import Recommender
+    from linkedmf.recommend import FactorizationMachine, Recommender
 
 Saved: TypeAlias = (
-    "LinkedMatrices | Decomposition | Imputation | LinkedImputer | Holdout | Recommender[Any]"
+    "LinkedMatrices | Decomposition | Imputation | LinkedImputer | Holdout | Recommender[Any] "
+    "| FactorizationMachine"
 )
 FilePath: TypeAlias = str | os.PathLike[str]
 Result = TypeVar("Result")

@@ -49,8 +49,9 @@ def read(
     long : sequence of str, optional
         For a long table whose columns have unusual names: the names of the feature, the sample,
         the value and perhaps the platform.
-    aggregate : {"mean", "median", "sum", "max", "first"}, optional
-        How to merge repeated features. By default they are kept, and a grid refuses them.
+    aggregate : str, optional
+        How to merge repeated features: "mean", "median", "sum", "max" or "first".
+        By default they are kept, and a grid refuses them.
 
     Returns
     -------
