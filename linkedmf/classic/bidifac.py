@@ -66,8 +66,6 @@ def bidifac(
     """
     xp = device_namespace(device)
     problem = Problem.of("BIDIFAC", data, family, variable, center, seed)
-    if (supports := requested_supports(modules, problem.grid.axes)) is None:
-        search = fit_grid(problem.grid, None, SolverOptions(center, "block"), xp, seed, rough=True)
-        supports = list(search.model.modules)
-    options = SolverOptions(center, "block", ShrinkageRule.SOFT)
-    return problem.result(fit_grid(problem.grid, supports, options, xp, seed))
+    supports = tuple(requested_supports(modules, problem.grid.axes) or ())
+    options = SolverOptions(center, "block", ShrinkageRule.SOFT, supports or None)
+    return problem.result(fit_grid(problem.grid, options, xp))

@@ -92,11 +92,12 @@ def low_rank(
         raise InputError(f"Only shrinkage='hard' takes a rank: {shrinkage!r} finds its own.")
     name = f"{ABBREVIATIONS[shrinkage]}-{'JOINT' if joint else 'SEP'}"
     problem = Problem.of(name, data, family, variable, center, seed)
-    grid, rule = problem.grid, ShrinkageRule.SOFT if shrinkage == "soft" else ShrinkageRule.EVB
+    grid = problem.grid
+    rule = ShrinkageRule.SOFT if shrinkage == "soft" else ShrinkageRule.PUBLISHED
     rows, cols = np.nonzero([[block is not None for block in row] for row in grid.blocks])
     supports = [Support((int(i),), (int(j),)) for i, j in zip(rows, cols, strict=True)]
     supports = [Support.of(rows.tolist(), cols.tolist())] if joint else supports
-    solution = fit_grid(grid, supports, SolverOptions(center, "block", rule), np, seed)
+    solution = fit_grid(grid, SolverOptions(center, "block", rule, tuple(supports)), np)
     if shrinkage == "hard":
         solution = _hard_threshold(problem, solution, supports, rank)
     return problem.result(solution, shrinkage=shrinkage, joint=joint, rank=rank)

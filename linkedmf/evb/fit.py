@@ -12,14 +12,16 @@ from linkedmf.core.errors import (
     InputError,
     check_choice,
     check_count,
+    check_range,
+    counted,
 )
 from linkedmf.core.grid.layouts import ModuleSpec, requested_supports
-from linkedmf.core.grid.linked import as_linked
-from linkedmf.core.grid.placement import is_costly
+from linkedmf.core.grid.linked import Block, LinkedMatrices, as_linked
+from linkedmf.core.preprocess.logistic import pseudo_data
 from linkedmf.core.preprocess.preparation import Preparation
 from linkedmf.core.result.decomposition import Decomposition
-from linkedmf.core.result.solution import Center, NoiseKind, SolverOptions
-from linkedmf.evb.binary import fit_logits
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.solution import Center, NoiseKind, ShrinkageRule, SolverOptions
 from linkedmf.evb.grid_fit import fit_grid
 from linkedmf.evb.notes import layout_notes
 
@@ -32,6 +34,9 @@ def ev_bidifac(
     noise: NoiseKind = "feature",
     family: str | Mapping[Any, str] = "auto",
     variable: int | Mapping[Any, int] | None = None,
+    tol: float = SolverOptions.tol,
+    max_cycles: int = SolverOptions.max_cycles,
+    max_rank: int | None = None,
     device: Literal["cpu", "cuda"] = "cpu",
     seed: int = 0,
 ) -> Decomposition:
@@ -45,11 +50,10 @@ def ev_bidifac(
     data : LinkedMatrices, DataFrame, array, AnnData or MuData
         A grid, or one table of shape (features, samples).
     modules : str or sequence, default "auto"
-        The modules on offer. "all" is every subset of row sets by every subset of column sets.
-        "search" finds the subsets from the data. "auto" is "all" up to 255 modules, and "search"
-        past that or on a large sparse grid. "bidifac" is those on one set or all sets of each side.
-        Or give a pair (R, C) of sets × modules indicator matrices, or a
-        list of (row_sets, col_sets).
+        The modules on offer. "auto", "all" and "search" offer every subset of row sets by every
+        subset of column sets, and give the same fit. "bidifac" offers those on one set or all sets
+        of each side. Or give a pair (R, C) of sets × modules indicator matrices, or a list of
+        (row_sets, col_sets).
     center : {True, "global", False}, default True
         True removes each feature's mean in each column set, "global" one mean for each feature,
         and False none.
@@ -62,10 +66,16 @@ def ev_bidifac(
     variable : int or dict, optional
         Keep only so many of each row set's features, or of those that a dict names: the ones that
         vary most on the model's scale.
+    tol : float, default 0.02
+        The fit ends when a cycle moves it by less than this share of its own standard error.
+    max_cycles : int, default 500
+        The most cycles to run, in the start and again in the descent.
+    max_rank : int, optional
+        The most components to keep, in all. By default the data decide.
     device : {"cpu", "cuda"}, default "cpu"
         With "cuda" it runs on an NVIDIA GPU, through CuPy.
     seed : int, default 0
-        Seeds the starting directions.
+        It has no effect on the result, since the data determine the start.
 
     Returns
     -------
@@ -96,38 +106,52 @@ def ev_bidifac(
     """
     check_choice("center", center, (True, False, "global"))
     check_choice("noise", noise, ("feature", "block"))
+    check_range("tol", tol, 0, closed=True)
+    check_count("max_cycles", max_cycles, 1)
+    check_count("max_rank", 1 if max_rank is None else max_rank, 1)
     check_count("seed", seed)
     xp = device_namespace(device)
     data = as_linked(data)
-    supports = requested_supports(modules, data.axes, costly=is_costly(data))
+    supports = requested_supports(modules, data.axes)
 
     preparation = Preparation.of(data, family, variable)
-    data, options = preparation.kept_features(data), SolverOptions(center, noise)
-    binary = [i for i, family in enumerate(preparation.families) if family.name == "binary"]
-    if binary and not center:
+    data, families = preparation.kept_features(data), tuple(f.name for f in preparation.families)
+    if "binary" in families and not center:
         raise InputError(
             "Binary values need their means: leave center on, or pass family='gaussian'."
         )
-    working, pseudo_data = preparation.to_model_scale(data), None
-    if binary:
-        solution, pseudo_data = fit_logits(working, binary, supports, options, xp, seed)
-    else:
-        solution = fit_grid(working, supports, options, xp, seed)
+    published = noise == "block" and center is False
+    rule = ShrinkageRule.PUBLISHED if published else ShrinkageRule.VARIATIONAL
+    listed = None if supports is None else tuple(supports)
+    options = SolverOptions(center, noise, rule, listed, families, tol, max_cycles, max_rank)
+    working = preparation.to_model_scale(data)
+    solution = fit_grid(working, options, xp)
+
     for note in (*preparation.outlier_notes, *solution.notes):
         warnings.warn(note, DataWarning, stacklevel=2)
     if not solution.convergence.converged:
         warnings.warn(
-            f"The fit had not settled after {solution.convergence.cycles:,} cycles. Its total "
-            "signal is usually right by then, but its split into modules may not be: try fewer "
-            "modules.",
+            f"The fit had not settled after {counted(max_cycles, 'cycle')}. Raise max_cycles or tol.",
             ConvergenceWarning,
             stacklevel=2,
         )
+    limits = {"tol": tol, "max_cycles": max_cycles, "max_rank": max_rank}
     return Decomposition(
         data,
         replace(solution, notes=(*preparation.notes, *solution.notes, *layout_notes(data))),
         method="EV-BIDIFAC",
-        settings={"center": center, "noise": noise, "seed": seed},
+        settings={"center": center, "noise": noise, **limits, "seed": seed},
         preparation=preparation,
-        pseudo_data=pseudo_data,
+        pseudo_data=_pseudo_data(working, solution.model) if "binary" in families else None,
     )
+
+
+def _pseudo_data(data: LinkedMatrices, model: Model) -> LinkedMatrices:
+    """Return the grid with binary values on the logit scale, where variance can be shared out."""
+
+    def block(i: int, j: int) -> Block:
+        if i not in model.curvatures or data.blocks[i][j] is None:
+            return data.blocks[i][j]
+        return pseudo_data(data.block(i, j), model.linear_block(i, j), model.curvatures[i])
+
+    return LinkedMatrices.build(data.axes, block)

@@ -1,50 +1,101 @@
-"""Fitting a grid of Gaussian values whose arguments have been checked."""
+"""Fitting a grid on the model's scale, whose arguments have been checked."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 
-from linkedmf.core.grid.linked import Block, LinkedMatrices
+import numpy as np
+
+from linkedmf.core.grid.layouts import observable, subset_count
+from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.grid.placement import is_large, operators
-from linkedmf.core.grid.presence import Support
-from linkedmf.core.result.solution import ShrinkageRule, Solution, SolverOptions
+from linkedmf.core.grid.presence import Presence, Support
+from linkedmf.core.result.model import Model
+from linkedmf.core.result.solution import Convergence, ShrinkageRule, Solution, SolverOptions
+from linkedmf.evb.means import shrunk_means
 from linkedmf.evb.notes import data_notes
-from linkedmf.evb.solver import solve, solve_convex
-from linkedmf.evb.working import PrecisionError, WorkingGrid
-from linkedmf.linalg.arrays import Namespace
+from linkedmf.evb.published import fit_published
+from linkedmf.evb.structure.modules import modules_of
+from linkedmf.evb.structure.signals import Signal, signals_of
+from linkedmf.evb.variational.descent import fit_row_set
+from linkedmf.evb.variational.row_set import RowSet
+from linkedmf.linalg.arrays import Floats, Namespace
+
+# The scores of new binary values come from so many steps. Each is shortened so that it cannot
+# overshoot where the logistic loss has its greatest curvature, which is ¼.
+LOGIT_STEPS = 40
 
 
-def fit_grid(
-    data: LinkedMatrices,
-    supports: Sequence[Support] | None,
-    options: SolverOptions,
-    xp: Namespace,
-    seed: int,
-    *,
-    rough: bool = False,
-) -> Solution:
-    """Fit the modules on `supports`, or search for modules if that is None."""
-    soft = options.shrinkage is ShrinkageRule.SOFT
-    formed = LinkedMatrices.build(data.axes, partial(_formed, data)) if soft else data
-
-    def attempt(single: bool) -> Solution:
-        sizes = [axis.sizes for axis in data.axes]
-        blocks = operators(formed, xp, single=single)
-        grid = WorkingGrid(blocks, sizes, options.center, xp, single=single)
-        if soft:
-            model, convergence = solve_convex(grid, supports or [], seed, rough=rough)
-        else:
-            model, convergence = solve(grid, supports, options.noise, seed, rough=rough)
-        return Solution(model, convergence, data_notes(data, grid), options)
-
-    # Block noise rests on the smallest singular values, which single precision would blur.
-    if is_large(data) and options.noise == "feature":
-        with suppress(PrecisionError):
-            return attempt(single=True)
-    return attempt(single=False)
+def fit_grid(data: LinkedMatrices, options: SolverOptions, xp: Namespace) -> Solution:
+    """Fit a grid by the default method, or by the paper's cycles if the options ask for those."""
+    if options.shrinkage is ShrinkageRule.VARIATIONAL:
+        return _variational(data, options, xp)
+    supports = options.modules or list(_variational(data, options, xp).model.modules)
+    model, convergence = fit_published(data, supports, options, xp)
+    found = replace(options, modules=tuple(model.modules or supports))
+    return Solution(model, convergence, data_notes(data, _row_sets(data, options, xp)), found)
 
 
-def _formed(data: LinkedMatrices, i: int, j: int) -> Block:
-    """Return a block whose singular values can be taken."""
-    block = data.blocks[i][j]
-    return data.block(i, j) if block is not None and data.chunked(i, j).sparse else block
+def _variational(data: LinkedMatrices, options: SolverOptions, xp: Namespace) -> Solution:
+    """Find each row set's signal, and then the modules that the evidence supports."""
+    row_sets = _row_sets(data, options, xp)
+    by_sample = zip(*(row_set.sample_shares for row_set in row_sets), strict=True)
+    presence = Presence([r.dof > 0 for r in row_sets], [np.array(s) > 0 for s in by_sample])
+    listed = None
+    if options.modules and len(set(options.modules)) < subset_count(*presence.blocks.shape):
+        listed = observable(options.modules, presence)
+
+    fits = [fit_row_set(r, _column_sets(r, i, listed)) for i, r in enumerate(row_sets)]
+    states, block_levels, endings = zip(*fits, strict=True)
+    signals = signals_of(states, np.array(block_levels))
+    global LAST
+    LAST = signals
+    modules, penalties = modules_of(signals, presence, listed, options.max_rank)
+
+    means, score_means, noise_sd = zip(*map(_means_and_noise, signals), strict=True)
+    weights = [row_set.weight for row_set in row_sets]
+    model = Model(
+        modules, means, noise_sd, presence.sizes[1], score_means, penalties, weights=weights
+    )
+    if curvatures := {
+        i: noise_sd[i][0] ** -2 for i, r in enumerate(row_sets) if r.family == "binary"
+    }:
+        damping = 4 * float(min(values.min() for values in curvatures.values()))
+        model = replace(
+            model, curvatures=curvatures, logit_steps=LOGIT_STEPS, logit_damping=damping
+        )
+    return Solution(model, Convergence.of_all(endings), data_notes(data, row_sets), options)
+
+
+def _row_sets(data: LinkedMatrices, options: SolverOptions, xp: Namespace) -> list[RowSet]:
+    heights, widths = (axis.sizes for axis in data.axes)
+    families = options.families or ("gaussian",) * len(heights)
+    binary = [i for i, family in enumerate(families) if family == "binary"]
+    blocks = operators(data, xp, single=is_large(data), binary=binary)
+    return [
+        RowSet([blocks.get((i, j)) for j in range(len(widths))], height, widths, options, family)
+        for i, (height, family) in enumerate(zip(heights, families, strict=True))
+    ]
+
+
+def _column_sets(row_set: RowSet, i: int, listed: list[Support] | None) -> list[tuple[int, ...]]:
+    """Return the column sets on which to look for components of row set i."""
+    found = [tuple(row_set.blocks), *zip(row_set.blocks)]
+    if listed is not None:
+        found = [tuple(j for j in s.cols if j in row_set.blocks) for s in listed if i in s.rows]
+    return [sets for sets in dict.fromkeys(found) if sets]
+
+
+def _means_and_noise(signal: Signal) -> tuple[Floats, Floats, Floats]:
+    """Return a row set's means after shrinkage and before it, and its noise sd, in its own units."""
+    state, data = signal.state, signal.state.data
+    center, scale = (0.0, 1.0) if data.family == "binary" else (data.means, data.sd)
+    fitted, sd = (
+        center + state.offsets * scale,
+        np.outer(signal.levels, state.noise.features * scale),
+    )
+    means, seen = (
+        shrunk_means(fitted, data.counts, sd, data.dof.any(axis=0)),
+        data.counts.any(axis=0),
+    )
+    if data.options.center and seen.any() and not seen.all():
+        means[:, ~seen] = np.median(means[:, seen], axis=1, keepdims=True)
+    return means, np.where(data.counts > 0, fitted, means), sd

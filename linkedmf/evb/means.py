@@ -1,13 +1,16 @@
 """Each feature's mean in each column set. Arrays are (column sets, features)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from linkedmf.core.result.solution import Center
 from linkedmf.linalg.arrays import Bools, Floats, Ints
+from linkedmf.linalg.blocks.base import BlockOperator
 
 # A mean is shrunk by at most so many standard errors, so that a rare large difference survives.
 MOST_SHRINKAGE = 2.0
-# Without centring, a feature is constant if under this share of its squares is variance.
+# A feature is constant if its standard deviation is under this share of its mean.
 ROUNDING = 1e-13
 
 
@@ -18,10 +21,29 @@ def average(sums: Floats, counts: Ints, center: Center) -> Floats:
     return np.broadcast_to(sums.sum(axis=0) / np.maximum(counts.sum(axis=0), 1), sums.shape)
 
 
-def is_constant(sums: Floats, squares: Floats, counts: Ints) -> Bools:
-    """Mark the features whose two or more values are all equal."""
-    total, square, count = (each.sum(axis=0) for each in (sums, squares, counts))
-    return np.asarray((count > 1) & (square - total**2 / np.maximum(count, 1) <= ROUNDING * square))
+def first_means(
+    blocks: Sequence[BlockOperator | None], height: int, center: Center
+) -> tuple[Floats, Floats, Floats]:
+    """Return a row set's counts, the means to subtract, and the sums of squares about those.
+
+    A constant feature loses its mean even without centring: it would be a component of its own.
+    """
+    counts, sums = np.zeros((2, len(blocks), height))
+    for j, block in enumerate(blocks):
+        if block:
+            counts[j], _, sums[j] = block.totals
+    means = average(sums, counts, center)
+    squares = np.array(
+        [
+            block.squares(mean) if block else 0 * mean
+            for block, mean in zip(blocks, means, strict=True)
+        ]
+    )
+    squares *= squares > counts * (ROUNDING * means) ** 2
+    if center:
+        return counts, means, squares
+    constant = ~squares.any(axis=0) & (counts.sum(axis=0) > 1)
+    return counts, means * constant, ~constant * (squares + means * (2 * sums - counts * means))
 
 
 def shrunk_means(means: Floats, counts: Ints, noise_sd: Floats, varies: Bools) -> Floats:

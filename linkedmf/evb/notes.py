@@ -1,26 +1,28 @@
 """What a fit had to leave out or assume, in words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from linkedmf.core.errors import counted, listing, quote
 from linkedmf.core.grid.linked import LinkedMatrices
-from linkedmf.core.grid.presence import COLS, ROWS, Support
-from linkedmf.evb.working import WorkingGrid
+from linkedmf.core.grid.presence import COLS, ROWS
+from linkedmf.evb.variational.row_set import RowSet
 
 # Under so many samples, structure of a column set's own must be very strong to be told from noise.
 FEW_SAMPLES = 10
 
 
-def data_notes(data: LinkedMatrices, grid: WorkingGrid) -> list[str]:
+def data_notes(data: LinkedMatrices, row_sets: Sequence[RowSet]) -> list[str]:
     """Describe the features, samples and column sets that say little or nothing about modules."""
     rows, cols = data.axes
-    notes = []
-    for name, labels, row_set in zip(rows.names, rows.labels, grid.row_sets, strict=True):
+    notes, center = [], row_sets[0].options.center
+    for name, labels, row_set in zip(rows.names, rows.labels, row_sets, strict=True):
         seen, varies = row_set.counts.any(axis=0), row_set.dof.any(axis=0)
         counts = row_set.counts
-        repeated = (counts.max(axis=0) if grid.center is True else counts.sum(axis=0)) > 1
-        within = " within each column set" if grid.center is True and len(cols.names) > 1 else ""
-        guess = "the median of the other features' means" if grid.center else "zero"
+        repeated = (counts.max(axis=0) if center is True else counts.sum(axis=0)) > 1
+        within = " within each column set" if center is True and len(cols.names) > 1 else ""
+        guess = "the median of the other features' means" if center else "zero"
         for marked, state, outcome in (
             (~seen, "with no observed value", guess),
             (seen & ~repeated & ~varies, f"observed only once{within}", "the mean"),
@@ -32,8 +34,7 @@ def data_notes(data: LinkedMatrices, grid: WorkingGrid) -> list[str]:
                     f"({listing(labels[np.flatnonzero(marked)])}): no loadings, and the fit "
                     f"there is {outcome}."
                 )
-    everything = Support.everything(len(rows.names), len(cols.names))
-    informed = grid.presence.mask(everything, COLS)
+    informed = np.any([np.concatenate(row_set.sample_shares) for row_set in row_sets], axis=0)
     for name, labels, span in zip(cols.names, cols.labels, cols.spans, strict=True):
         if len(labels) < FEW_SAMPLES:
             notes.append(

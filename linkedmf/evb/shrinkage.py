@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
-from scipy.optimize import brentq
+import numpy as np
 
-from linkedmf.linalg.arrays import Array, namespace
+from linkedmf.linalg.arrays import Array, Floats, namespace
 
 # From squared singular values to the share of each singular value that is kept.
 Shrinkage: TypeAlias = Callable[[Array], Array]
@@ -62,13 +62,25 @@ def evb_rule(m: int, n: int, observed: float = 1.0) -> Shrinkage:
     return share
 
 
-def unshrunk(shrunk: Array, m: int, n: int) -> Array:
-    """Return roughly the singular values that EVB shrinks to these."""
-    return namespace(shrunk).sqrt(shrunk**2 + 2 * (m + n))
+def evb_shrunk(squares: Floats, m: float, n: float) -> Floats:
+    """Return the singular values that EVB makes of these squared ones, were it to keep them."""
+    squares = np.maximum(squares, (math.sqrt(m) + math.sqrt(n)) ** 2)
+    gap = squares - m - n
+    return np.asarray((gap + np.sqrt(np.maximum(gap**2 - 4 * m * n, 0))) / (2 * np.sqrt(squares)))
+
+
+def evb_gain(squares: Floats, m: float, n: float) -> Floats:
+    """Return the free energy that each component saves. It is zero at `evb_threshold`."""
+    product = evb_shrunk(squares, m, n) * np.sqrt(
+        np.maximum(squares, (math.sqrt(m) + math.sqrt(n)) ** 2)
+    )
+    return np.asarray(product - m * np.log1p(product / m) - n * np.log1p(product / n)) / 2
 
 
 @lru_cache(maxsize=4096)
 def _kappa(m: int, n: int) -> float:
+    from scipy.optimize import brentq  # it is slow to import, and the default fit needs no κ
+
     a = math.sqrt(min(m, n) / max(m, n))
 
     def excess(kappa: float) -> float:

@@ -1,4 +1,4 @@
-"""The EVB noise variance of one complete matrix, from its singular values."""
+"""The noise variance of one complete matrix, from its singular values: by EVB, or by the median."""
 
 from collections.abc import Iterator
 
@@ -13,8 +13,25 @@ from linkedmf.linalg.factors import ROUNDING
 CONSTRAINED = 0.01
 # Constraints are few. Where more directions than this share are so quiet, they are the noise.
 MOST_CONSTRAINED = 0.1
+# Noise is at least this share of the variance. Gram matrices square the data, so that in exactly
+# low-rank data anything less would be their own rounding error.
+LEAST_NOISE = 1e-10
 # A fixed point is reached when a step changes the variance by less than this share.
 SETTLED = 1e-9
+ANGLES = (np.arange(2000) + 0.5) * np.pi / 2000  # the nodes that integrate the Marchenko-Pastur law
+
+
+def median_variance(squares: Floats, m: int, n: int) -> float:
+    """Return the noise variance that explains an m × n matrix's median squared singular value."""
+    long, short = max(m, n), min(m, n)
+    return float(np.median(np.sort(squares)[-short:]) / (long * law_median(short / long)))
+
+
+def law_median(ratio: float) -> float:
+    """Return the median of the Marchenko-Pastur law, for a ratio of sides up to 1."""
+    values = 1 + ratio - 2 * np.sqrt(ratio) * np.cos(ANGLES)
+    weights = np.sin(ANGLES) ** 2 / values
+    return float(np.interp(0.5, (np.cumsum(weights) - weights / 2) / weights.sum(), values))
 
 
 def noise_variance(squares: Floats, m: int, n: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.grid.linked import LinkedMatrices
-from linkedmf.core.grid.presence import ROWS, Support
+from linkedmf.core.grid.presence import ROWS
 from linkedmf.core.preprocess.samples import Samples
 from linkedmf.core.result.model import Model
 from linkedmf.core.result.solution import SolverOptions
@@ -53,7 +53,7 @@ class Imputer:
     ----------
     data, model
         The training samples on the model's scale, and their Gaussian model.
-    supports, solver, device, seed
+    solver, device, seed
         How the inner hold-out refits that model.
     stack, censoring
         Whether to add predictors to the model's signal, and to look for limits of detection.
@@ -64,7 +64,6 @@ class Imputer:
 
     data: LinkedMatrices
     model: Model
-    supports: list[Support]
     solver: SolverOptions
     device: str
     seed: int
@@ -120,7 +119,7 @@ class Imputer:
 
     def _refit(self, masked: LinkedMatrices) -> Model:
         xp = device_namespace(self.device)
-        return fit_grid(masked, self.supports, self.solver, xp, self.seed, rough=True).model
+        return fit_grid(masked, self.solver.rough(), xp).model
 
     def _predict(self, query: Standardized, cells: Cells) -> tuple[Floats, Floats]:
         """Return the prediction and its sd, in units of the noise."""

@@ -9,7 +9,7 @@ import numpy as np
 from linkedmf.core.devices import device_namespace
 from linkedmf.core.grid.axis import Axis
 from linkedmf.core.grid.linked import LinkedMatrices
-from linkedmf.core.grid.presence import COLS, ROWS, Support
+from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.preprocess.logistic import probabilities
 from linkedmf.core.preprocess.samples import Samples
 from linkedmf.core.result.decomposition import Decomposition
@@ -38,13 +38,11 @@ def imputer_for(
     imputer then gets a Gaussian `model` of the 0s and 1s, which is fitted here if it is not given.
     """
     data, solver = fit.preparation.to_model_scale(fit.data), fit.solution.solver or SolverOptions()
-    everything = Support.everything(len(data.row_sets), len(data.col_sets))
-    supports = [module.support for module in fit.modules] or [everything]
+    families = tuple("gaussian" if name == "binary" else name for name in solver.families)
+    solver = replace(solver, families=families)
     if model is None and fit.model.curvatures:
-        model = fit_grid(data, supports, solver, device_namespace(device), seed).model
-    model = model or fit.model
-    supports = [each for each in supports if each in model.modules] or [Support((0,), (0,))]
-    return Imputer(data, model, supports, solver, device, seed, stack, censoring and stack)
+        model = fit_grid(data, solver, device_namespace(device)).model
+    return Imputer(data, model or fit.model, solver, device, seed, stack, censoring and stack)
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def paragraph(fit: Decomposition, *, tested: bool) -> str:
             sentences.append(f"The values of {name} {FAMILIES[family.name]}.")
         if kept is not None:
             sentences.append(f"Of {name}, the {len(kept):,} most variable features were kept.")
-    if (solver := fit.solution.solver) and solver.shrinkage is ShrinkageRule.EVB:
+    if (solver := fit.solution.solver) and solver.shrinkage is not ShrinkageRule.SOFT:
         sentences.append(
             f"{CENTERS[solver.center]}, and {NOISES[solver.noise]}. Missing values were estimated "
             "within the fit, and ranks were chosen by empirical variational Bayes."

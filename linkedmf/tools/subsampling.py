@@ -81,7 +81,7 @@ def stability(
         else:
             solver = (name and fit.solution.solver) or SolverOptions()
             subsample = _subsample(data, share, rng)
-            refit = fit_grid(subsample, supports, solver, xp, seed + number).model
+            refit = fit_grid(subsample, solver, xp).model
         lefts = {support: left for support, (left, _) in refit.modules.items()}
         for k, module in enumerate(fit.modules):
             if module.support in lefts:

@@ -13,7 +13,7 @@ import linkedmf as lmf
 from benchmarks.measure import SHARED_DATA
 from linkedmf.classic.completion import corner
 from linkedmf.classic.disco_sca import rotation_toward
-from linkedmf.evb.median_noise import law_median
+from linkedmf.evb.spectrum import law_median
 from tests.support import low_rank, needs, ranks, relative_error, without_notes
 
 pytestmark = without_notes

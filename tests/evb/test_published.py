@@ -4,20 +4,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import linkedmf as lmf
 from benchmarks.measure import blocks_of, split
+from linkedmf.core.grid.layouts import requested_supports
+from linkedmf.core.result.solution import SolverOptions
+from linkedmf.evb import published
+from linkedmf.linalg.blocks import streamed
 from tests.evb import dense
-from tests.support import PUBLISHED, low_rank, ranks, relative_error
+from tests.support import PUBLISHED, low_rank, ranks, relative_error, with_holes, without_notes
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
 @pytest.mark.parametrize("case", ["single", "vertical", "bidimensional"])
-def test_it_reproduces_the_r_scripts(case, seed):
+def test_it_reproduces_the_r_scripts(case):
     with np.load(Path(__file__).parent / "reference" / f"{case}.npz") as file:
         known = dict(file)
     data = split(known["x"], known["row_sizes"], known["col_sizes"])
-    fit = lmf.ev_bidifac(data, modules=(known["R"], known["C"]), seed=seed, **PUBLISHED)
+    fit = lmf.ev_bidifac(data, modules=(known["R"], known["C"]), **PUBLISHED)
 
     sets = [
         tuple(tuple(np.flatnonzero(side)) for side in pair)
@@ -65,3 +69,112 @@ def test_grids_match_the_dense_algorithm(sizes):
     assert [module.support for module in fit.modules] == supports
     for k, expected in enumerate(dense.fit(blocks_of(study.data), supports)):
         assert relative_error(fit.signal(k), expected) < 0.01
+
+
+every_caller = pytest.mark.parametrize(
+    "method",
+    [
+        lambda data: lmf.ev_bidifac(data, modules="bidifac", **PUBLISHED),
+        lambda data: lmf.bidifac(data, modules="bidifac"),
+        lmf.low_rank,
+        lambda data: lmf.low_rank(data, center="global"),
+    ],
+    ids=["published", "bidifac", "low_rank", "low_rank, global"],
+)
+HEIGHTS, WIDTHS = [200, 150], [40, 30]
+
+
+def values_of(missing):
+    study = lmf.simulate(HEIGHTS, WIDTHS, rank=1, strength=(2, 4), missing=missing)
+    return study.data.to_numpy()
+
+
+@every_caller
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_the_training_samples_transform_to_their_scores(method, missing):
+    values = values_of(missing)
+    model = method(split(values, HEIGHTS, WIDTHS)).solution.model
+    scores = model.scores(values[:, :40], 0)
+    assert scores
+    for support, found in scores.items():
+        assert relative_error(found, model.modules[support][1][:, :40]) < 0.01
+
+
+@every_caller
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_units_and_order_do_not_matter(method, missing):
+    values, rng = values_of(missing), np.random.default_rng(0)
+    rows, columns = (
+        np.r_[a + rng.permutation(b), rng.permutation(a)] for a, b in (HEIGHTS, WIDTHS)
+    )
+    units = np.repeat([1e-9, 1e6], HEIGHTS)[:, None]
+    expected = method(split(values, HEIGHTS, WIDTHS)).signal().to_numpy()
+    shuffled = split((units * values)[np.ix_(rows, columns)], HEIGHTS[::-1], WIDTHS[::-1])
+    found = method(shuffled).signal().to_numpy() / units[rows]
+    assert relative_error(found, expected[np.ix_(rows, columns)]) < 0.005
+
+
+@without_notes
+@every_caller
+def test_constant_and_empty_lines_get_no_loadings_or_scores(method):
+    values = values_of(0)
+    values[0], values[1], values[:, 2] = 7, np.nan, np.nan
+    model = method(split(values, HEIGHTS, WIDTHS)).solution.model
+    assert model.modules
+    for left, right in model.modules.values():
+        assert not left[:, :2].any()
+        assert not right[:, 2].any()
+    np.testing.assert_allclose(model.means[0][:, 0], 7)
+
+
+@every_caller
+@pytest.mark.parametrize("missing", [0, 0.3])
+def test_exactly_low_rank_data_is_recovered(method, missing):
+    rng = np.random.default_rng(0)
+    signal = low_rank(rng, 120, 70, 3)
+    fit = method(with_holes(rng, signal, missing))
+    assert [module.rank for module in fit.modules] == [3]
+    assert relative_error(fit.fitted(), signal) < 1e-4
+
+
+@every_caller
+@pytest.mark.parametrize("storage", ["sparse", "dask"])
+def test_other_kinds_of_block_give_the_dense_result(method, storage, monkeypatch):
+    monkeypatch.setattr(streamed, "FEW_CELLS", 0)
+    values = values_of(0)
+    values *= np.abs(values) > np.quantile(np.abs(values), 0.7)
+    if storage == "dask":
+        stored = pytest.importorskip("dask.array").from_array(values, chunks=(200, 70))
+    else:
+        stored = scipy.sparse.csr_array(values)
+    assert relative_error(method(stored).signal(), method(values).signal()) < 1e-6
+
+
+def test_a_block_too_large_for_its_spectrum_gets_the_same_noise_from_its_residual(monkeypatch):
+    values = values_of(0)
+    expected = lmf.ev_bidifac(values, **PUBLISHED)
+    monkeypatch.setattr(published, "MOST_SPECTRUM", 0)
+    monkeypatch.setattr(published, "MOST_COMPRESSED", 0)
+    found = lmf.ev_bidifac(values, **PUBLISHED)
+    np.testing.assert_allclose(found.noise_sd, expected.noise_sd, rtol=0.01)
+    assert relative_error(found.signal(), expected.signal()) < 0.01
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_the_limits_on_rank_and_cycles_hold(missing):
+    data = split(values_of(missing), HEIGHTS, WIDTHS)
+
+    def fit(**limits):
+        options = SolverOptions(False, "block", **limits)
+        model, end = published.fit_published(
+            data, requested_supports("all", data.axes), options, np
+        )
+        return sum(len(left) for left, _ in model.modules.values()), end
+
+    (rank, end), (capped, capped_end) = fit(), fit(max_rank=4)
+    assert (rank, capped) == (9, 4)
+    assert end.converged
+    assert capped_end.converged
+    assert fit(tol=0.5)[1].cycles < end.cycles
+    stopped = fit(max_cycles=3)[1]
+    assert (stopped.converged, stopped.cycles) == (False, 3)

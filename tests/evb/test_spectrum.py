@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkedmf.evb.spectrum import noise_variance
+from linkedmf.evb.spectrum import median_variance, noise_variance
 from tests.evb import dense
 from tests.support import low_rank
 
@@ -39,3 +39,11 @@ def test_null_directions_do_not_send_it_to_zero(spoil):
 
 def test_exactly_low_rank_data_has_none():
     assert estimate(low_rank(np.random.default_rng(0), 50, 30, 3)) == 0
+
+
+@pytest.mark.parametrize("shape", [(2000, 100), (300, 300), (150, 400)])
+def test_the_median_finds_the_noise_under_a_few_strong_components(shape):
+    rng = np.random.default_rng(0)
+    matrix = 10 * low_rank(rng, *shape, 2) + 3 * rng.standard_normal(shape)
+    squares = np.linalg.svd(matrix, compute_uv=False) ** 2
+    assert median_variance(squares, *shape) == pytest.approx(9, rel=0.03)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from linkedmf.linalg.blocks.strips import Strip
 
 from linkedmf.linalg.blocks import dense as blocks
 from linkedmf.linalg.blocks.dense import DenseBlock
-from linkedmf.linalg.blocks.strips import Strip
 from linkedmf.linalg.factors import principal_axes
 from tests.support import with_holes
 

@@ -95,10 +95,8 @@ def _centered(grid: LinkedMatrices, means: Sequence[Floats], side: int) -> list[
 
 def _imputed(problem: Problem, rng: np.random.Generator) -> LinkedMatrices:
     """Fill the holes with an EVB fit plus noise, so that they do not bias the choice of ranks."""
-    grid, options = problem.grid, SolverOptions(problem.center, "block")
-    shape = len(grid.row_sets), len(grid.col_sets)
-    supports = [Support.everything(*shape), *(Support((i,), (j,)) for i, j in np.ndindex(shape))]
-    model = fit_grid(grid, supports, options, np, problem.seed, rough=True).model
+    grid = problem.grid
+    model = fit_grid(grid, SolverOptions(problem.center, "block").rough(), np).model
 
     def filled(i: int, j: int) -> Floats:
         block = grid.block(i, j)

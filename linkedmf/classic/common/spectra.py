@@ -6,9 +6,8 @@ import numpy as np
 from scipy.sparse.linalg import svds
 
 from linkedmf.core.grid.presence import Support
-from linkedmf.evb.noise import LEAST_NOISE
 from linkedmf.evb.shrinkage import evb_threshold
-from linkedmf.evb.spectrum import noise_variance
+from linkedmf.evb.spectrum import LEAST_NOISE, noise_variance
 from linkedmf.linalg.arrays import Floats
 from linkedmf.linalg.factors import Factors, gram_axes, principal_axes
 from linkedmf.linalg.iterative import Map, subspace_iteration

@@ -16,22 +16,16 @@ Axes: TypeAlias = tuple[Axis, Axis]
 
 # "auto" lists every subset up to this many modules: four row sets by four column sets is 225.
 FEW_MODULES = 255
-# A cycle's time grows with the cube of the number of modules, and is near a second here.
+# The paper's cycles visit every listed module, so their time grows with the length of the list.
 MOST_MODULES = 1023
 
 
-def requested_supports(
-    modules: ModuleSpec, axes: Axes, *, costly: bool = False
-) -> list[Support] | None:
-    """Return the supports that the `modules` argument asks for, or None for a search.
-
-    On a `costly` grid, where each cycle reads all the data, "auto" searches unless the grid is one
-    block.
-    """
+def requested_supports(modules: ModuleSpec, axes: Axes) -> list[Support] | None:
+    """Return the supports that the `modules` argument asks for, or None for a search."""
     if isinstance(modules, str):
         check_choice("modules", modules, ("auto", "all", "search", "bidifac"))
         sets = [len(axis.names) for axis in axes]
-        many = subset_count(*sets) > (1 if costly else FEW_MODULES)
+        many = subset_count(*sets) > FEW_MODULES
         if modules == "search" or (modules == "auto" and many):
             return None
         return _named_layout(modules, *sets)

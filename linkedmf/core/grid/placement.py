@@ -1,24 +1,22 @@
 """From a grid to its block operators: in which precision, where, and with or without a copy."""
 
-from itertools import chain
+from collections.abc import Collection
 from math import prod
 
 import numpy as np
 from array_api_compat import is_cupy_namespace
 
 from linkedmf.core.grid.linked import LinkedMatrices
+from linkedmf.core.grid.presence import ROWS, Position
 from linkedmf.core.memory import SMALL, available, check_memory
 from linkedmf.linalg.arrays import Namespace
 from linkedmf.linalg.blocks.base import BlockOperator
 from linkedmf.linalg.blocks.streamed import StreamedBlock, chunk_operator, is_worth_sparse
 from linkedmf.linalg.storage.chunked import Chunked
-from linkedmf.linalg.storage.values import SparseValues
 
-SINGLE_CELLS = 2**22  # from this many cells, matrix products are taken in single precision
+SINGLE_CELLS = 2**20  # from this many cells, matrix products are taken in single precision
 # Dense blocks are streamed if their working copies would take over this share of their size.
 COPY_SHARE = 0.5
-# A grid whose shorter side is longer than this is not compressed to its Gram matrix.
-COSTLY_SIDE, COSTLY_SPARSE_SIDE = 8192, 2048
 
 
 def is_large(data: LinkedMatrices) -> bool:
@@ -26,16 +24,9 @@ def is_large(data: LinkedMatrices) -> bool:
     return data.shape[0] * data.shape[1] >= SINGLE_CELLS
 
 
-def is_costly(data: LinkedMatrices) -> bool:
-    """Whether a grid is too large to compress, so that each cycle is a pass over it."""
-    blocks = chain.from_iterable(data.blocks)
-    sparse = any(isinstance(b, SparseValues) or getattr(b, "sparse", False) for b in blocks)
-    return min(data.shape) > (COSTLY_SPARSE_SIDE if sparse else COSTLY_SIDE)
-
-
 def operators(
-    data: LinkedMatrices, xp: Namespace, *, single: bool
-) -> list[list[BlockOperator | None]]:
+    data: LinkedMatrices, xp: Namespace, *, single: bool, binary: Collection[int] = ()
+) -> dict[Position, BlockOperator]:
     """Return the operator of each block that is not missing."""
     blocks = {
         (i, j): data.chunked(i, j)
@@ -58,17 +49,14 @@ def operators(
     if is_cupy_namespace(xp):  # a CuPy array is on the GPU already, but other blocks must go there
         _check_gpu_memory(copy_bytes + data_bytes * bool(in_memory))
     too_large = copy_bytes > SMALL and copy_bytes > min(COPY_SHARE * data_bytes, available() / 2)
-    long, dask = int(data.shape[1] > data.shape[0]), any(block.dask for block in blocks.values())
 
-    def operator(i: int, j: int) -> BlockOperator | None:
-        if (block := blocks.get((i, j))) is None:
-            return None
-        chunk = in_memory.get((i, j))
-        if xp is np and (dask or (too_large and not is_worth_sparse(chunk))):
-            return StreamedBlock(block, long, single=single)
-        return chunk_operator(block.whole() if chunk is None else chunk, xp, single)
+    def operator(at: Position, values: Chunked) -> BlockOperator:
+        chunk, logits = in_memory.get(at), at[ROWS] in binary
+        if xp is np and (values.dask or (too_large and not is_worth_sparse(chunk))):
+            return StreamedBlock(values, single=single, binary=logits)
+        return chunk_operator(values.whole() if chunk is None else chunk, xp, single, binary=logits)
 
-    return [[operator(i, j) for j in range(len(row))] for i, row in enumerate(data.blocks)]
+    return {at: operator(at, values) for at, values in blocks.items()}
 
 
 def _check_gpu_memory(needed: int) -> None:

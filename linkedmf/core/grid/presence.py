@@ -31,6 +31,10 @@ class Support(NamedTuple):
         """Return the support on all the sets of a grid."""
         return cls.of(range(row_sets), range(col_sets))
 
+    def contains(self, other: "Support") -> bool:
+        """Whether this support has all the sets of another."""
+        return set(other.rows) <= set(self.rows) and set(other.cols) <= set(self.cols)
+
     def with_sets(self, side: int, sets: Iterable[int]) -> "Support":
         """Return this support with other sets on one side."""
         return Support.of(sets, self.cols) if side == ROWS else Support.of(self.rows, sets)

@@ -296,4 +296,4 @@ def _most_variable(family: Family, data: LinkedMatrices, i: int, sizes: Floats, 
 def _moments(chunk: Chunk) -> tuple[Ints, Floats, Floats]:
     block = chunk_operator(chunk, np, single=False)
     means = block.totals.row_sums / np.maximum(block.totals.row_counts, 1)
-    return block.totals.row_counts, means, block.center(means)
+    return block.totals.row_counts, means, block.squares(means)

@@ -37,6 +37,8 @@ class Model:
         For each binary row set, by position, each feature's mean curvature of the logistic loss.
     rotations
         For each module whose components are not its principal axes, the rotation from those.
+    weights
+        The power to which each row set's likelihood was raised. It is empty if that is 1 for all.
     logit_steps, logit_damping
         The number and the length of the steps that find the scores of new binary values.
     """
@@ -49,6 +51,7 @@ class Model:
     penalties: Mapping[Support, Penalty] = field(default_factory=dict)
     curvatures: Mapping[int, Floats] = field(default_factory=dict)
     rotations: Mapping[Support, Floats] = field(default_factory=dict)
+    weights: Sequence[float] = ()
     logit_steps: int = LOGIT_STEPS
     logit_damping: float = LOGIT_DAMPING
 
@@ -96,13 +99,16 @@ class Model:
     def _linear_scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
         supports = self._covering(cohort)
         row_set = np.repeat(np.arange(len(self.means)), [means.shape[1] for means in self.means])
-        loadings = [self.modules[support][0] for support in supports]
+        roots = np.sqrt(self.weights or np.ones(len(self.means)))[row_set]
+        loadings = [self.modules[support][0] * roots for support in supports]
         penalties = [
             self.penalties.get(s) or Penalty.negligible(self.modules[s][0]) for s in supports
         ]
         means, sd = self._in_cohort(self.score_means, cohort), self.levels(cohort)[1]
         covered = [np.isin(row_set, support.rows) for support in supports]
-        found = project((values - means[:, None]) / sd[:, None], loadings, covered, penalties)
+        found = project(
+            (values - means[:, None]) * (roots / sd)[:, None], loadings, covered, penalties
+        )
         return dict(zip(supports, found, strict=True))
 
     def signal_variance(self, observed: Bools, cohort: int, features: Ints) -> Floats:

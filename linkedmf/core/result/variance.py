@@ -12,6 +12,7 @@ from linkedmf.core.grid.sparse import SparseBlock
 from linkedmf.core.result.model import Model
 from linkedmf.core.result.module import Module
 from linkedmf.linalg.arrays import Floats, Ints, spans
+from linkedmf.linalg.blocks.base import Prediction
 from linkedmf.linalg.blocks.streamed import chunk_operator, is_worth_sparse
 from linkedmf.linalg.storage.chunked import Chunked, as_slices
 from linkedmf.linalg.storage.values import Chunk
@@ -88,12 +89,12 @@ def component_sums(
 
 def _chunk_sums(means: Floats, left: Floats, right: Floats, chunk: Chunk) -> tuple[Floats, Floats]:
     block = chunk_operator(chunk, np, single=is_worth_sparse(chunk))
-    totals = block.center(means)
-    before = np.vecdot(block.times(right, transpose=True), left)
-    errors = block.refill([left], right)[1]
-    # The holes now hold the signal S, so the block is S + E, where E is zero in the holes.
-    after = np.vecdot(block.times(right, transpose=True), left) if block.has_holes else before
-    parts = before + after - np.sum((left @ left.T) * (right @ right.T), axis=1)
+    totals, (height, width) = block.squares(means), block.shape
+    block.standardize(means, np.ones(height))
+    nothing = Prediction(np.zeros((height, 0)), np.zeros((width, 0)), np.zeros(height))
+    of_data = block.row_pass(nothing, right.T)[:, :-1]
+    of_residual = block.row_pass(Prediction(left.T, right.T, nothing.offset), nothing.right)
+    parts, errors = np.vecdot((of_data + of_residual[:, :-1]).T, left), of_residual[:, -1]
     return np.array([block.totals.row_counts, totals, errors]), parts
 
 

@@ -49,9 +49,9 @@ def write_fit(fit: Decomposition, *, data: bool = True) -> Tree:
             "converged": convergence.converged,
             "cycles": convergence.cycles,
             "change": convergence.change,
+            "objective": np.array(convergence.objective, float),
         },
-        "solver": solver
-        and {"center": solver.center, "noise": solver.noise, "shrinkage": solver.shrinkage.value},
+        "solver": solver and _write_solver(solver),
         "logit_steps": fit.model.logit_steps,
         "logit_damping": fit.model.logit_damping,
         "modules": [_write_module(fit, module) for module in fit.modules],
@@ -69,12 +69,12 @@ def read_fit(tree: Tree) -> Decomposition:
     """Undo `write_fit`."""
     check_constants(tree["constants"], constants(), "`fitted`, `transform` and imputed values")
     axes, ending, solver = read_axes(tree), tree["convergence"], tree.get("solver")
+    objective = tuple(map(float, ending.get("objective", ())))
     solution = Solution(
         _read_model(tree, axes),
-        Convergence(ending["converged"], ending["cycles"], ending["change"]),
+        Convergence(ending["converged"], ending["cycles"], ending["change"], objective),
         tuple(tree["notes"]),
-        solver
-        and SolverOptions(solver["center"], solver["noise"], ShrinkageRule(solver["shrinkage"])),
+        solver and _read_solver(solver, tree),
     )
     pseudo_data = tree.get("pseudo_data")
     fit = Decomposition(
@@ -93,6 +93,34 @@ def read_fit(tree: Tree) -> Decomposition:
         if "loadings" in stored:  # version 1 had only the factors
             module.restore(stored["loadings"], stored["scores"], stored["singular_values"])
     return fit
+
+
+def _write_solver(solver: SolverOptions) -> Tree:
+    listed = solver.modules and [
+        {"row_sets": np.array(rows), "col_sets": np.array(cols)} for rows, cols in solver.modules
+    ]
+    return {
+        "center": solver.center,
+        "noise": solver.noise,
+        "shrinkage": solver.shrinkage.value,
+        "modules": listed,
+        "tol": solver.tol,
+        "max_cycles": solver.max_cycles,
+        "max_rank": solver.max_rank,
+    }
+
+
+def _read_solver(solver: Tree, tree: Tree) -> SolverOptions:
+    # A file that does not list the modules that were on offer allows those that were found.
+    listed = solver.get("modules", tree["modules"]) or ()
+    return SolverOptions(
+        solver["center"],
+        solver["noise"],
+        ShrinkageRule(solver["shrinkage"]),
+        tuple(map(_support, listed)) or None,
+        tuple(row_set["family"]["name"] for row_set in tree["row_sets"]),
+        **{name: solver[name] for name in ("tol", "max_cycles", "max_rank") if name in solver},
+    )
 
 
 def _read_model(tree: Tree, axes: tuple[Axis, Axis]) -> Model:
@@ -115,6 +143,7 @@ def _read_model(tree: Tree, axes: tuple[Axis, Axis]) -> Model:
         penalties=penalties,
         curvatures={i: r["curvature"] for i, r in enumerate(row_sets) if "curvature" in r},
         rotations=rotations,
+        weights=[r.get("weight", 1.0) for r in row_sets],
         logit_steps=tree["logit_steps"],
         logit_damping=tree["logit_damping"],
     )
@@ -144,6 +173,8 @@ def _write_row_set(fit: Decomposition, i: int) -> Tree:
             },
         },
     }
+    if model.weights:
+        row_set["weight"] = model.weights[i]
     if i in model.curvatures:
         row_set["curvature"] = model.curvatures[i]
     if (kept := preparation.kept[i]) is not None:

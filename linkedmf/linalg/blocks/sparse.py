@@ -1,24 +1,20 @@
-"""The operator of a sparse block. Its means, its offset and its fill are low-rank terms."""
+"""The operator of a sparse block. Its means, its offset and the prediction are low-rank terms."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from linkedmf.linalg.arrays import Array, Floats, Namespace, to_host
-from linkedmf.linalg.blocks.base import BlockOperator, Totals, Units
-from linkedmf.linalg.factors import Factors
+from linkedmf.linalg.arrays import Floats, Namespace, to_host
+from linkedmf.linalg.blocks.base import BlockOperator, Prediction, Totals, Units
 from linkedmf.linalg.kernels.products import Products, power_sums
 from linkedmf.linalg.storage.values import SparseValues, observed
 
-# A sum of squares is a difference here, so under so many roundings of its terms it is zero.
+# A sum of squares is a difference here. Under this many roundings of its terms, it is zero.
 ROUNDINGS = 30
 
 
 class SparseOperator(BlockOperator):
-    """A = diag(scale) S + low rank, where the only holes are whole rows and columns."""
-
-    explicit = False
+    """E = diag(scale) S − left @ rightᵀ, where the only holes are whole rows and columns."""
 
     def __init__(
         self,
@@ -28,51 +24,49 @@ class SparseOperator(BlockOperator):
         single: bool = False,
         units: Units | None = None,
     ) -> None:
-        self._xp, self._values, self._dtype = xp, values, np.float32 if single else np.float64
-        self._by_sample = Products(values.matrix.T, xp, self._dtype)
+        self._xp, self._values = xp, values
+        self._by_sample = Products(values.matrix.T, xp, np.float32 if single else np.float64)
         rows, columns = values.seen
         left, right = values.offset or (np.zeros((0, len(rows))), np.zeros((0, len(columns))))
-        self._offset = left * rows, right * columns
-        super().__init__(values.shape, units)
+        self._trend = (left * rows).T, (right * columns).T
+        super().__init__(values.shape, single, units)
 
     @cached_property
     def totals(self) -> Totals:
-        (left, right), sums = self._offset, self._moments[0]
-        return Totals(*observed(self._values), sums + right.sum(axis=1) @ left)
+        (left, right), sums = self._trend, self._moments[0]
+        return Totals(*observed(self._values), sums + left @ right.sum(axis=0))
 
-    def times(self, thin: Array, *, transpose: bool) -> Array:
-        scale, left, right = self._terms
-        if transpose:
-            return self._stored(thin, transpose=True) * scale + (thin @ right.T) @ left
-        return self._stored(thin * scale, transpose=False) + (thin @ left.T) @ right
+    def squares(self, means: Floats) -> Floats:
+        (height, width), units = self.shape, Units(means, np.ones(len(means)), holes=True)
+        nothing = Prediction(np.zeros((height, 0)), np.zeros((width, 0)), np.zeros(height))
+        return self._row_pass(nothing, nothing.right, units)[:, -1]
 
-    def cubes(self, *, transpose: bool) -> Floats:
-        matrix = self._values.matrix
-        return power_sums(matrix.T, self._units.scale, 3)[int(transpose)]
+    def row_pass(self, prediction: Prediction, extra: Floats) -> Floats:
+        return self._row_pass(prediction, extra, self.units).astype(self.dtype)
 
-    def squares(self) -> Floats:
-        return self._residuals(self._units.left[:0], self._units.right[:0])[1]
+    def column_pass(self, prediction: Prediction, thin: Floats) -> Floats:
+        left, right = self._low_rank(prediction, self.units)
+        stored = self._stored(thin * self.units.scale[:, None], transpose=False)
+        return np.asarray(stored - right @ (left.T @ thin), self.dtype)
 
-    def standardize(self, shift: Floats | None, factor: Floats | None) -> None:
-        super().standardize(shift, factor)
-        vars(self).pop("_terms", None)
+    def _row_pass(self, prediction: Prediction, extra: Floats, units: Units) -> Floats:
+        left, right = self._low_rank(prediction, units)
+        thin, scale = np.hstack([prediction.right, extra]), units.scale[:, None]
+        stored = scale * self._stored(thin, transpose=True)
+        # ‖Eᵢ‖² = ‖Sᵢ‖² − 2 leftᵢ · (S @ right)ᵢ + leftᵢ · (rightᵀ right) leftᵢ
+        on_right = np.hstack([stored[:, : prediction.right.shape[1]], scale * self._fixed_products])
+        plain = units.scale**2 * self._moments[1]
+        squares = plain + np.vecdot(left, left @ (right.T @ right) - 2 * on_right)
+        squares *= squares > ROUNDINGS * np.finfo(self.dtype).eps * plain
+        return np.column_stack([stored - left @ (right.T @ thin), squares])
 
-    def refill(self, lefts: Sequence[Array], right: Array) -> tuple[Floats, Floats, float]:
-        old, left, right = self._units, np.vstack(list(map(to_host, lefts))), to_host(right)
-        self._units, moved = old.filled([left], right), 0.0
-        if old.holes:
-            vars(self).pop("_terms", None)
-            change = self._in_holes(np.vstack([left, -old.left]), np.vstack([right, old.right]))
-            moved = max(float(np.vdot(*(side @ side.T for side in change))), 0.0)
-        return *self._residuals(left, right), moved
-
-    @cached_property
-    def _terms(self) -> list[Array]:
-        """The scale and the factors of the low-rank part, on the device."""
-        parts = self._centered(), self._in_holes(self._units.left, self._units.right)
-        return list(
-            map(self._xp.asarray, (self._units.scale, *map(np.vstack, zip(*parts, strict=True))))
-        )
+    def _low_rank(self, prediction: Prediction, units: Units) -> tuple[Floats, Floats]:
+        """Return the factors of all that is subtracted from diag(scale) S."""
+        (rows, columns), scale = self._values.seen, units.scale
+        level = prediction.offset + units.means * scale
+        left = np.column_stack([prediction.left, level, -scale[:, None] * self._trend[0]])
+        right = np.column_stack([prediction.right, columns, self._trend[1]]).astype(float)
+        return left * rows[:, None], right * columns[:, None]
 
     @cached_property
     def _moments(self) -> list[Floats]:
@@ -80,36 +74,10 @@ class SparseOperator(BlockOperator):
         return [power_sums(self._values.matrix.T, np.ones(self.shape[0]), n)[1] for n in (1, 2)]
 
     @cached_property
-    def _offset_products(self) -> Floats:
-        return to_host(self._stored(self._xp.asarray(self._offset[1]), transpose=True))
+    def _fixed_products(self) -> Floats:
+        """S times the right factors that no prediction changes: ones, and those of the trend."""
+        return np.column_stack([self._moments[0], self._stored(self._trend[1], transpose=True)])
 
-    def _stored(self, thin: Array, *, transpose: bool) -> Array:
-        """Return thin @ S, or thin @ Sᵀ."""
-        product = self._by_sample.times(thin.T, transpose=transpose)
-        return self._xp.astype(product, self._xp.float64, copy=False).T
-
-    def _centered(self) -> Factors:
-        """Return what the observed cells hold besides diag(scale) S."""
-        (left, right), (rows, columns) = self._offset, self._values.seen
-        scaled = np.vstack([left, -self._units.means * rows]) * self._units.scale
-        return scaled, np.vstack([right, columns])
-
-    def _in_holes(self, left: Floats, right: Floats) -> Factors:
-        """Return the part of leftᵀ @ right that lies in the holes."""
-        rows, columns = self._values.seen
-        return np.vstack([left * ~rows, left * rows]), np.vstack([right, right * ~columns])
-
-    def _residuals(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
-        """Return the rows' sums, and sums of squares, of the observed cells less leftᵀ @ right."""
-        rows, columns = self._values.seen
-        scale = self._units.scale
-        sums, squares = self._moments
-        signal = to_host(self._stored(self._xp.asarray(right), transpose=True))
-        products = np.vstack([self._offset_products, sums, signal])
-        left, right = map(
-            np.vstack, zip(self._centered(), (-left * rows, right * columns), strict=True)
-        )
-        squares = scale**2 * squares
-        total = squares + np.sum(left * (2 * scale * products + (right @ right.T) @ left), axis=0)
-        total *= total > ROUNDINGS * np.finfo(self._dtype).eps * squares
-        return scale * sums + right.sum(axis=1) @ left, total
+    def _stored(self, thin: Floats, *, transpose: bool) -> Floats:
+        """Return Sᵀ @ thin or, with `transpose`, S @ thin."""
+        return to_host(self._by_sample.times(self._xp.asarray(thin), transpose=transpose))

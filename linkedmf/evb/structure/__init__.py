@@ -1,0 +1,1 @@
+"""From fitted components to modules, with samples as the replicates. Start at `modules`."""

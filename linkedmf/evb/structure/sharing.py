@@ -1,0 +1,178 @@
+"""Which directions of variation the row sets share, and the split into shared and specific parts."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from linkedmf.evb.structure.correlation import canonical_pairs
+from linkedmf.evb.structure.signals import Signal, noise_limit
+from linkedmf.linalg.arrays import Bools, Floats, spans
+from linkedmf.linalg.factors import gram_axes
+
+# Whether the listed modules let these row sets share a component.
+MayShare = Callable[[Collection[int]], bool]
+# For some row sets, each one's own measure of the same directions: samples × directions.
+Variates = dict[int, Floats]
+
+# A direction is compared in the samples that two row sets both have, if those hold this share of
+# the variance that their number would give it.
+LEAST_OVERLAP = 0.05
+
+
+@dataclass(frozen=True)
+class Part:
+    """Components on the same row sets. In row set i they are basis @ loadings[i] @ scoresᵀ.
+
+    They are `exact` if all those row sets measure the same scores, to within their noise.
+    """
+
+    scores: Floats
+    loadings: dict[int, Floats]
+    exact: bool = False
+
+    def in_basis(self, matrix: Floats) -> "Part":
+        """Return the same part, with its scores multiplied by an invertible matrix."""
+        inverse = np.linalg.inv(matrix).T
+        loadings = {i: loading @ inverse for i, loading in self.loadings.items()}
+        return replace(self, scores=self.scores @ matrix, loadings=loadings)
+
+    def only(self, components: Bools) -> "Part":
+        """Return some of the components."""
+        loadings = {i: loading[:, components] for i, loading in self.loadings.items()}
+        return replace(self, scores=self.scores[:, components], loadings=loadings)
+
+
+def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
+    """Return shared parts, and a specific part for each row set, that add up to the signals."""
+    found = list(_shared_variates(signals, may_share))
+    specific, loadings = [], [dict[int, Floats]() for _ in found]
+    for i, signal in enumerate(signals):
+        variates = _known(found, i, signal)
+        slopes = np.linalg.lstsq(variates, signal.scores)[0]
+        specific.append(signal.scores - variates @ slopes)
+        inside = [k for k, each in enumerate(found) if i in each]
+        for k, place in zip(inside, spans(found[k][i].shape[1] for k in inside), strict=True):
+            loadings[k][i] = slopes[place].T
+    parts = []
+    for variates, loading in zip(found, loadings, strict=True):
+        scores, exact = _pooled(variates, loading, signals), True
+        for i, variate in variates.items():
+            leftover = (variate - scores * signals[i].seen[:, None]) @ loading[i].T
+            squares, axes = gram_axes(leftover.T @ leftover)
+            limit = noise_limit(signals[i].seen.sum(), scores.shape[1]) / signals[i].share
+            axes = axes[:, squares > limit]
+            specific[i] += leftover @ axes @ axes.T
+            exact &= not axes.size
+        parts.append(Part(scores, loading, exact))
+    for i, scores in enumerate(specific):
+        squares, axes = gram_axes(scores.T @ scores)
+        parts.append(Part(scores @ axes[:, squares > 1], {i: axes[:, squares > 1]}))
+    return [part for part in parts if part.scores.size]
+
+
+def _shared_variates(signals: Sequence[Signal], may_share: MayShare) -> Iterator[Variates]:
+    """Yield sets of directions, each with the row sets in which it is found beyond chance.
+
+    The directions that a pair of row sets shares are narrowed to those that a third also has, and
+    so on. They are then partialled out, and the pair is tested again.
+    """
+    found: list[Variates] = []
+    order = np.argsort([-s.weight * np.vdot(s.scores, s.scores) for s in signals]).tolist()
+    for anchor, partner in combinations(order, 2):
+        while may_share((anchor, partner)):
+            members = {anchor: signals[anchor].scores}
+            for i in (partner, *(i for i in order if i not in (anchor, partner))):
+                if may_share((*members, i)):
+                    members = _narrowed(members, i, signals, found)
+                if len(members) == 1:
+                    break
+            if len(members) == 1:
+                break
+            found.append(_aligned(members, signals, found))
+            yield found[-1]
+
+
+def _narrowed(
+    members: Variates, i: int, signals: Sequence[Signal], found: list[Variates]
+) -> Variates:
+    """Return the directions of `members` that row set i also has, or else `members` as they are."""
+    anchor = next(iter(members))
+    common = signals[anchor].seen & signals[i].seen
+    known = np.hstack([_known(found, at, signals[at]) for at in (anchor, i)])[common]
+    sides = [(members[anchor], signals[anchor]), (signals[i].scores, signals[i])]
+    visible = [_visible(scores, common, signal.seen) for scores, signal in sides]
+    one, other = (scores[common] @ axes for (scores, _), axes in zip(sides, visible, strict=True))
+    data = signals[i].state.data
+    means = np.count_nonzero(data.samples) if data.options.center is True else 0
+    first, second = canonical_pairs(one, other, known, np.count_nonzero(common) - means)
+    if not first.size:
+        return members
+    first, second = (
+        axes @ weights / np.linalg.norm(weights, axis=0)
+        for axes, weights in zip(visible, (first, second), strict=True)
+    )
+    return {at: scores @ first for at, scores in members.items()} | {i: signals[i].scores @ second}
+
+
+def _visible(scores: Floats, common: Bools, seen: Bools) -> Floats:
+    """Return the axes along which scores vary in the `common` samples, and not only elsewhere."""
+    squares, axes = gram_axes(scores[common].T @ scores[common])
+    totals = np.vecdot(axes.T @ (scores.T @ scores), axes.T)
+    return np.asarray(axes[:, squares * seen.sum() > LEAST_OVERLAP * totals * common.sum()])
+
+
+def _aligned(members: Variates, signals: Sequence[Signal], found: list[Variates]) -> Variates:
+    """Make the variates measures of the same scores, by adding multiples of known variates."""
+    anchor, *others = members
+    known = _known(found, anchor, signals[anchor])
+    target = members[anchor] - known @ np.linalg.lstsq(known, members[anchor])[0]
+    count, aligned = target.shape[1], {}
+
+    def regressed(i: int, more: Floats) -> tuple[Floats, Floats, Floats]:
+        common, known = signals[anchor].seen & signals[i].seen, _known(found, i, signals[i])
+        slopes = np.linalg.lstsq(np.hstack([target, more, known])[common], members[i][common])[0]
+        own, of_more, of_known = np.split(slopes, [count, count + more.shape[1]])
+        return (members[i] - known @ of_known), more @ of_more, np.linalg.pinv(own)
+
+    for i in others:  # the anchor's measure must hold nothing that another row set cannot have
+        _, excess, inverse = regressed(
+            i, _known([v for v in found if i not in v], anchor, signals[anchor])
+        )
+        target = target + excess @ inverse
+    for i in others:
+        variate, _, inverse = regressed(i, target[:, :0])
+        common = signals[anchor].seen & signals[i].seen
+        norms = [np.linalg.norm(each[common], axis=0) for each in (target, variate @ inverse)]
+        aligned[i] = variate @ inverse * (norms[0] / norms[1])
+    return {anchor: target} | aligned
+
+
+def _known(found: Sequence[Variates], i: int, signal: Signal) -> Floats:
+    """Return the variates of row set i in the directions that were found."""
+    return np.hstack([signal.scores[:, :0], *(each[i] for each in found if i in each)])
+
+
+def _pooled(variates: Variates, loadings: dict[int, Floats], signals: Sequence[Signal]) -> Floats:
+    """Return the scores that the variates have in common.
+
+    This is their mean, weighted by precision, and shrunk by as much as they disagree.
+    """
+    precisions = {i: signals[i].weight * signals[i].share * a.T @ a for i, a in loadings.items()}
+    patterns, pattern = np.unique([signals[i].seen for i in variates], axis=1, return_inverse=True)
+    scores = sum(variates[i] @ precisions[i] for i in variates)
+    errors = np.zeros((scores.shape[1],) * 2)
+    for number, present in enumerate(patterns.T):
+        if inside := [i for i, has in zip(variates, present, strict=True) if has]:
+            samples, inverse = pattern == number, np.linalg.inv(sum(precisions[i] for i in inside))
+            scores[samples] = scores[samples] @ inverse
+            for i in inside if len(inside) > 1 else ():
+                gaps = (variates[i][samples] - scores[samples]) @ precisions[i] @ inverse
+                errors += gaps.T @ gaps * len(inside) / (len(inside) - 1)
+    compared = scores[patterns.sum(axis=0)[pattern] > 1]
+    gram = compared.T @ compared
+    return np.asarray(scores @ np.linalg.lstsq(gram + OVERFIT * errors, gram)[0])
+
+
+OVERFIT = 1.0

@@ -1,0 +1,101 @@
+"""Each row set's fitted signal, reduced to its principal scores, in units that all row sets share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from linkedmf.evb.variational.state import State
+from linkedmf.linalg.arrays import Bools, Floats
+from linkedmf.linalg.factors import gram_axes
+
+# Blocks' noise departs from row level × column level only by what passes so many standard errors.
+INTERACTION_ERRORS = 4.0
+# What is left of a component counts if it has this many times the most that noise would leave.
+LEFTOVER_RATIO = 2.0
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A row set's signal is basis @ scoresᵀ, in units of the noise.
+
+    Attributes
+    ----------
+    levels
+        Each block's level of noise in those units, beside the features' levels in `state`.
+    basis, scores
+        Features × components, with orthonormal columns; and samples × components, over all column
+        sets. A score is measured with a variance of about 1 / `share`.
+    """
+
+    state: State
+    levels: Floats
+    basis: Floats
+    scores: Floats
+
+    @classmethod
+    def of(cls, state: State, levels: Floats) -> "Signal":
+        """Return the signal of a fitted row set."""
+        loadings = state.loadings.factors[0]
+        lengths = np.sqrt(np.diag(gram := state.loadings.grams.sum(axis=0)))
+        squares, axes = gram_axes(gram / np.outer(lengths, lengths))
+        basis = loadings @ (axes / np.sqrt(squares) / lengths[:, None]).astype(loadings.dtype)
+        rescaled = zip(state.scores.factors, state.noise.blocks / levels, strict=True)
+        scores = np.vstack([factor * ratio for factor, ratio in rescaled])
+        return cls(state, levels, basis, scores * lengths @ (axes * np.sqrt(squares)))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The share of the features that each sample has."""
+        data = self.state.data
+        listed = np.count_nonzero(data.dof, axis=1) / max(data.features, 1)
+        return np.concatenate(data.sample_shares) * np.repeat(listed, data.widths)
+
+    @cached_property
+    def seen(self) -> Bools:
+        """Whether each sample has the row set."""
+        return self.shares > 0
+
+    @cached_property
+    def share(self) -> float:
+        """The share of the features that a sample has, if it has any."""
+        return float(self.shares.sum() / max(np.count_nonzero(self.seen), 1)) or 1.0
+
+    @property
+    def weight(self) -> float:
+        """The row set's weight in the likelihood."""
+        return self.state.data.weight
+
+
+def noise_limit(samples: float, directions: int) -> float:
+    """Return the sum of squares that a direction must pass, among so many of unit noise."""
+    return float(LEFTOVER_RATIO * (samples**0.5 + directions**0.5) ** 2)
+
+
+def common_levels(levels: Floats, precisions: Floats) -> Floats:
+    """Return the blocks' noise levels, without the interaction that sampling error explains.
+
+    Dividing a shared module by levels that are no product of row and column levels raises its
+    rank, and for a strong module even an error of 1% would show as a false component.
+    `precisions` are those of the log levels, and are zero for a block that has no level.
+    """
+    known, logs = precisions > 0, np.log(levels)
+    by_row, by_column = precisions.sum(axis=1), precisions.sum(axis=0)
+    system = np.block([[np.diag(by_row), precisions], [precisions.T, np.diag(by_column)]])
+    sums = np.concatenate([np.sum(precisions * logs, axis=axis) for axis in (1, 0)])
+    effects = np.linalg.lstsq(system, sums)[0]
+    product = effects[: len(levels), None] + effects[len(levels) :]
+    gaps = known * (logs - product)
+    free = max(known.sum() - np.count_nonzero(by_row) - np.count_nonzero(by_column) + 1, 1)
+    chance = free + INTERACTION_ERRORS * np.sqrt(2 * free)
+    kept = 1 - chance / max(np.sum(precisions * gaps**2), chance)
+    return np.asarray(np.exp(known.any(axis=1, keepdims=True) * (product + kept * gaps)))
+
+
+def signals_of(states: Sequence[State], levels: Floats) -> list[Signal]:
+    """Return the signals of fitted row sets, given the latest estimates of their blocks' noise."""
+    precisions = [
+        2 * state.data.dof.sum(axis=1) * (state.data.family != "binary") for state in states
+    ]
+    return list(map(Signal.of, states, common_levels(levels, np.array(precisions))))

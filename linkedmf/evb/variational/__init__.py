@@ -1,0 +1,1 @@
+"""The default fit: variational Bayes on one free energy. Start at `descent`."""
