@@ -5,6 +5,7 @@ import io
 import warnings
 
 import numpy as np
+import pandas as pd
 from mofapy2.run.entry_point import entry_point
 
 
@@ -34,3 +35,27 @@ def mofa_fitted(data, factors):
             for i in rows
         ]
     )
+
+
+def mofa_scores(tables, factors, seed=1):
+    """Return mofapy2's scores, samples × factors, ranked by the variance that they explain.
+
+    Tables of zeros and ones get the Bernoulli likelihood, and the others are scaled to equal
+    variance. It runs to medium convergence, which is stricter than its default.
+    """
+    first, *others = (table.columns for table in tables.values())
+    samples = first.append(others).unique()
+    views = [table.reindex(columns=samples).to_numpy(float).T for table in tables.values()]
+    binary = [np.isin(view[~np.isnan(view)], (0, 1)).all() for view in views]
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        model = entry_point()
+        model.set_data_options(scale_views=True)
+        likelihoods = ["bernoulli" if is_binary else "gaussian" for is_binary in binary]
+        model.set_data_matrix([[view.copy()] for view in views], likelihoods=likelihoods)
+        model.set_model_options(factors=factors)
+        model.set_train_options(convergence_mode="medium", seed=seed, quiet=True)
+        model.build()
+        model.run()
+        explained = model.model.calculate_variance_explained()[0].sum(axis=0)
+    scores = model.model.nodes["Z"].getExpectation()
+    return pd.DataFrame(scores[:, np.argsort(-explained)], samples)
