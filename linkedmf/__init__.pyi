@@ -16,6 +16,7 @@ from .core.errors import DeviceError as DeviceError
 from .core.errors import InputError as InputError
 from .core.grid.linked import LinkedMatrices as LinkedMatrices
 from .core.result.decomposition import Decomposition as Decomposition
+from .core.result.factors import RankedFactors as RankedFactors
 from .core.result.module import Module as Module
 from .datasets.simulation import Simulation as Simulation
 from .datasets.simulation import simulate as simulate

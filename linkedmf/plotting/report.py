@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 from linkedmf.core.errors import DataWarning
 from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.printing import module_table
 from linkedmf.io.atomic import replacing
 from linkedmf.plotting import components, grids, overview, validation
 from linkedmf.plotting.methods import paragraph
@@ -103,6 +104,7 @@ def page(
     return environment.from_string(TEMPLATE.read_text("utf-8")).render(
         title=title,
         fit=fit,
+        modules=module_table(fit.data, fit.modules, fit.summary()),
         pictures=pictures,
         tests=None if associations is None else associations[:SHOWN_TESTS],
         tested=0 if associations is None else len(associations),

@@ -74,10 +74,20 @@ def test_shares_of_variance_come_from_observed_residuals_and_add_up(fit):
     assert found["between column sets", "protein"].item() == pytest.approx(between, abs=0.02)
 
 
-def test_it_prints_as_its_table_of_modules(fit):
+def test_it_prints_its_factors_and_then_its_modules(fit):
     lines = [line.split() for line in repr(fit).splitlines()]
-    assert lines[0][:4] == ["EV-BIDIFAC:", "3", "modules,", "converged"]
-    assert lines[4][:5] == ["module", "2", "protein", "tumor", "2"]
+    count = fit.scores.shape[1]
+    assert lines[0][:7] == [
+        "EV-BIDIFAC:",
+        str(count),
+        "factors",
+        "in",
+        "3",
+        "modules,",
+        "converged",
+    ]
+    assert [line[0] for line in lines[2 : 2 + count]] == list(fit.factors.scores.columns)
+    assert lines[count + 6][:5] == ["module", "2", "protein", "tumor", "2"]
 
 
 def test_rank_zero_is_a_result_like_any_other():

@@ -13,13 +13,17 @@ from linkedmf.core.errors import InputError, counted
 from linkedmf.core.grid.linked import LinkedMatrices
 from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.preprocess.preparation import Preparation
+from linkedmf.core.result.factors import RankedFactors, StoredFactors
 from linkedmf.core.result.module import Module
-from linkedmf.core.result.printing import module_table
+from linkedmf.core.result.printing import SHARES, factor_table, module_table, wrapped_notes
 from linkedmf.core.result.solution import Solution
 from linkedmf.core.result.variance import NOISE, variance_table
 from linkedmf.linalg.arrays import Bools, Floats, Ints, spans
 from linkedmf.linalg.factors import Factors
 from linkedmf.linalg.storage.chunked import Chunked
+
+# A fit prints this many factors and modules, and notes up to this many lines in all.
+SHOWN_FACTORS, SHOWN_MODULES, SCREEN_LINES = 10, 5, 30
 
 
 class Decomposition(Displayed):
@@ -46,9 +50,13 @@ class Decomposition(Displayed):
         The table of `summary`, if it is known. By default it is computed from the data.
     informed : ndarray of bool, shape (samples, modules), optional
         The values of `informed`, if they are known. By default they are computed from the data.
+    factors : StoredFactors, optional
+        The numbers behind `factors`, if they are known. By default they are computed.
 
     Attributes
     ----------
+    factors : RankedFactors
+        The signal as one list of factors, F1, F2, …, with the largest first. Read these first.
     data : LinkedMatrices
         The grid that was decomposed, on the input's scale, with only the features that were kept.
         If the fit was saved with `data=False`, it has its labels but no values.
@@ -108,6 +116,7 @@ class Decomposition(Displayed):
         pseudo_data: LinkedMatrices | None = None,
         summary: pd.DataFrame | None = None,
         informed: Bools | None = None,
+        factors: StoredFactors | None = None,
     ) -> None:
         self.data, self.solution, self.method = data, solution, method
         self.model = model = solution.model
@@ -119,8 +128,8 @@ class Decomposition(Displayed):
         ]
         self.settings = dict(settings or {})
         self.preparation, self.pseudo_data = preparation or Preparation.plain(data), pseudo_data
-        # These two come from the data when first needed, unless a saved file had them.
-        self._summary, self._informed = summary, informed
+        # These come from the data when first needed, unless a saved file had them.
+        self._summary, self._informed, self._factors = summary, informed, factors
 
     def with_model(self, **changes: Any) -> "Decomposition":
         """Return a copy in which some fields of the model are changed."""
@@ -134,7 +143,12 @@ class Decomposition(Displayed):
             pseudo_data=self.pseudo_data,
             summary=self._summary if same_signal else None,
             informed=self._informed if same_signal else None,
+            factors=self._factors if same_signal else None,
         )
+
+    @cached_property
+    def factors(self) -> RankedFactors:
+        return RankedFactors(self, self._factors)
 
     @cached_property
     def working(self) -> LinkedMatrices:
@@ -357,13 +371,16 @@ class Decomposition(Displayed):
         covers = [[at in m.support[side] for m in self.modules] for at in range(len(names))]
         return pd.DataFrame(covers, names, pd.RangeIndex(len(self.modules), name="module"), bool)
 
-    def _display(self) -> tuple[str, pd.DataFrame, Sequence[str]]:
-        state = self.convergence
-        title = f"{self.method}: {counted(len(self.modules), 'module')}"
+    def _display(self) -> tuple[str, pd.DataFrame, Sequence[str | pd.DataFrame]]:
+        state, factors, summary = self.convergence, self.factors, self.summary()
+        title = f"{self.method}: {counted(len(factors), 'factor')}"
+        title += f" in {counted(len(self.modules), 'module')}"
         if state.cycles:
             ending = "converged in" if state.converged else "NOT converged after"
             title += f", {ending} {counted(state.cycles, 'cycle')}"
-        notes = ["Percentages are shares of each row set's observed variance."]
-        if not self.modules:
-            notes.append("No structure stands above the noise: the fit is the means.")
-        return title, module_table(self.data, self.modules, self.summary()), [*notes, *self.notes]
+        first = factor_table(factors.variance_explained, factors.carrier, summary, SHOWN_FACTORS)
+        second = module_table(self.data, self.modules, summary, SHOWN_MODULES)
+        gap = "" if self.modules else "No structure stands above the noise: the fit is the means."
+        # The title, the two headers, the gap and the legend take five lines.
+        notes = wrapped_notes(self.notes, SCREEN_LINES - len(first) - len(second) - 5)
+        return title, first, [gap, second, SHARES, *notes]

@@ -63,6 +63,15 @@ class Model:
         sd = np.exp(self._in_cohort([np.log(sd) for sd in self.noise_sd], cohort))
         return self._in_cohort(self.means, cohort), sd
 
+    def noise_levels(self) -> tuple[Floats, Floats]:
+        """Split the noise sd into a factor for each feature and one for each column set.
+
+        The last of those is for a column set that the fit never saw.
+        """
+        logs = np.log(np.hstack(self.noise_sd))
+        by_feature = np.average(logs, axis=0, weights=self.widths)
+        return np.exp(by_feature), np.exp(np.append(np.mean(logs - by_feature, axis=1), 0.0))
+
     def block_factors(self, i: int, j: int, supports: Iterable[Support]) -> Factors:
         """Return the factors of some modules in the block at (i, j), in units of the noise."""
         rows, columns = spans(means.shape[1] for means in self.means)[i], spans(self.widths)[j]

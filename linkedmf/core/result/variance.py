@@ -37,7 +37,7 @@ def variance_table(data: LinkedMatrices, modules: Sequence[Module], model: Model
         rows: list[tuple[Any, ...]] = []
         counts, within = np.zeros_like(means[i]), 0.0
         for j, col_set in enumerate(data.col_sets):
-            if (block := data.blocks[i][j]) is None:
+            if data.blocks[i][j] is None:
                 continue
             inside = [
                 k for k, m in enumerate(modules) if i in m.support.rows and j in m.support.cols
@@ -45,11 +45,7 @@ def variance_table(data: LinkedMatrices, modules: Sequence[Module], model: Model
             ranks = [modules[k].rank for k in inside]
             left, right = model.block_factors(i, j, [modules[k].support for k in inside])
             signal = means[i][j], left * model.noise_sd[i][j], right
-            if isinstance(block, SparseBlock) and block.absent != 0:
-                counts[j], total, residual, parts = _rating_sums(block, *signal)
-            else:
-                by_row, parts = component_sums(data.chunked(i, j), *signal)
-                counts[j], total, residual = by_row[0], by_row[1].sum(), by_row[2].sum()
+            counts[j], total, residual, parts = block_sums(data, i, j, *signal)
             within += total
             sources = [*map(module_name, inside), NOISE]
             sums = [*(parts[at].sum() for at in spans(ranks)), residual]
@@ -65,6 +61,20 @@ def variance_table(data: LinkedMatrices, modules: Sequence[Module], model: Model
         ]
     types = {"rank": int, "share_of_block": float, "share_of_row_set": float}
     return pd.DataFrame(table, columns=COLUMNS, dtype=object).astype(types)
+
+
+def block_sums(
+    data: LinkedMatrices, i: int, j: int, means: Floats, left: Floats, right: Floats
+) -> tuple[Ints, float, float, Floats]:
+    """Return each row's count, the total and residual sums of squares, and each component's part.
+
+    They are over the observed cells of the block at (i, j).
+    """
+    block = data.blocks[i][j]
+    if isinstance(block, SparseBlock) and block.absent != 0:
+        return _rating_sums(block, means, left, right)
+    (counts, totals, residuals), parts = component_sums(data.chunked(i, j), means, left, right)
+    return counts.astype(int), totals.sum(), residuals.sum(), parts
 
 
 def component_sums(
@@ -101,10 +111,7 @@ def _chunk_sums(means: Floats, left: Floats, right: Floats, chunk: Chunk) -> tup
 def _rating_sums(
     block: SparseBlock, means: Floats, left: Floats, right: Floats
 ) -> tuple[Ints, float, float, Floats]:
-    """Return each row's count, the total and residual sums of squares, and each component's part.
-
-    Only the stored cells of ratings are observed, so the signal is computed in those alone.
-    """
+    """Return `block_sums` for ratings, whose signal is computed in the stored cells alone."""
     from linkedmf.linalg.kernels.products import pair_products  # numba is slow to import
 
     entries = block.matrix.tocoo()

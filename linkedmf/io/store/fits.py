@@ -13,6 +13,7 @@ from linkedmf.core.preprocess import depth, families, logistic
 from linkedmf.core.preprocess.preparation import Preparation
 from linkedmf.core.result import projection
 from linkedmf.core.result.decomposition import Decomposition
+from linkedmf.core.result.factors import StoredFactors
 from linkedmf.core.result.model import Model
 from linkedmf.core.result.module import Module, on_whole_axis
 from linkedmf.core.result.solution import Convergence, ShrinkageRule, Solution, SolverOptions
@@ -55,6 +56,7 @@ def write_fit(fit: Decomposition, *, data: bool = True) -> Tree:
         "logit_steps": fit.model.logit_steps,
         "logit_damping": fit.model.logit_damping,
         "modules": [_write_module(fit, module) for module in fit.modules],
+        "factors": fit.factors.stored()._asdict(),
         "summary": fit.summary(),
         "informed": fit.informed.to_numpy(bool),
     }
@@ -76,7 +78,7 @@ def read_fit(tree: Tree) -> Decomposition:
         tuple(tree["notes"]),
         solver and _read_solver(solver, tree),
     )
-    pseudo_data = tree.get("pseudo_data")
+    pseudo_data, factors = tree.get("pseudo_data"), tree.get("factors")
     fit = Decomposition(
         read_blocks(axes, tree["data"]) if "data" in tree else _left_out(axes, tree),
         solution,
@@ -86,6 +88,7 @@ def read_fit(tree: Tree) -> Decomposition:
         pseudo_data=pseudo_data and read_blocks(axes, pseudo_data),
         summary=tree.get("summary"),
         informed=tree.get("informed"),
+        factors=factors and StoredFactors(factors["weights"], factors["variance_explained"]),
     )
     order = list(map(_support, tree["modules"]))
     fit.modules.sort(key=lambda module: order.index(module.support))
