@@ -5,7 +5,6 @@ import pytest
 
 import linkedmf as lmf
 from benchmarks.measure import blocks_of, split
-from linkedmf.evb import solver
 from tests.support import every_setting, low_rank, ranks, relative_error, with_holes, without_notes
 
 HOLES = [{}, {"missing": 0.4}, {"missing": 0.05, "missing_rows": 0.05, "missing_columns": 0.05}]
@@ -140,9 +139,8 @@ def test_noise_does_not_collapse_in_a_row_set_of_few_features():
     assert (lmf.ev_bidifac(study.data).noise_sd / study.truth.noise_sd).min(axis=None) > 0.2
 
 
-def test_stopping_early_is_reported(monkeypatch):
-    monkeypatch.setattr(solver, "FINAL", solver.replace(solver.FINAL, change=0, most_cycles=3))
-    with pytest.warns(lmf.ConvergenceWarning, match="had not settled"):
-        fit = lmf.ev_bidifac(lmf.simulate().data)
+def test_stopping_early_is_reported():
+    with pytest.warns(lmf.ConvergenceWarning, match="had not settled after 2 cycles"):
+        fit = lmf.ev_bidifac(lmf.simulate().data, max_cycles=2)
     assert not fit.converged
     assert "NOT converged" in repr(fit)

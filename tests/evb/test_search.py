@@ -62,7 +62,11 @@ def test_the_rotation_undoes_a_mix():
     moments = [rng.lognormal(0, 2, (sets, 4, 1)) * np.eye(4) for sets in (3, 5)]
     back = np.linalg.inv(mix)
     found = sparsest(
-        [back.T @ moments[0] @ back, mix @ moments[1] @ mix.T], [np.full(3, 90.0), np.full(5, 40.0)]
+        [back.T @ moments[0] @ back, mix @ moments[1] @ mix.T],
+        [np.full(3, 90.0), np.full(5, 40.0)],
+        np.ones((4, 4), bool),
+        40,
+        1e-3,
     )
     product = np.abs(found @ mix)
     assert np.sort(product / product.max(axis=1, keepdims=True))[:, -2].max() < 0.05

@@ -35,11 +35,13 @@ def modules_of(
     def may_share(rows: Collection[int]) -> bool:
         return listed is None or any(set(rows) <= set(support.rows) for support in listed)
 
-    parts, signals = split(signals, may_share), list(signals)
-    if not parts:
+    order = np.argsort([-s.weight * np.vdot(s.scores, s.scores) for s in signals]).tolist()
+    signals = [
+        with_weak_loadings(signal, [signals[k] for k in order if k != i and may_share((i, k))])
+        for i, signal in enumerate(signals)
+    ]
+    if not (parts := split(signals, may_share)):
         return {}, {}
-    for i in np.argsort([-signal.state.data.features for signal in signals]).tolist():
-        parts, signals[i] = with_weak_loadings(parts, i, signals[i], may_share)
     members = defaultdict(list)
     for component in by_column_sets(parts, signals):
         for support in observable([component.support], presence):
@@ -48,6 +50,8 @@ def modules_of(
     places = spans(signal.basis.shape[1] for signal in signals)
     loadings = {s: _loadings(group, places, presence) for s, group in members.items()}
     loadings = _strongest(loadings, presence, max_rank)
+    if not loadings:
+        return {}, {}
     penalties = {s: _penalty(s, left, places, signals, presence) for s, left in loadings.items()}
     scores = _scores(loadings, penalties, places, signals, presence)
     modules = {}
@@ -151,32 +155,24 @@ def _scores(
         np.vstack([np.zeros((0, places[-1].stop)), *loadings.values()]),
         [len(a) for a in loadings.values()],
     )
-    scores, grams = np.zeros((sum(widths), len(left))), []
-    for signal, place in zip(signals, places, strict=True):
-        state, part = signal.state, left[:, place]
-        residuals = state.column_pass([signal.basis] * len(widths))
-        projected = np.vstack(
-            [
-                r * ratio
-                for r, ratio in zip(residuals, state.noise.blocks / signal.levels, strict=True)
-            ]
-        )
-        scores += signal.weight * (projected + signal.shares[:, None] * signal.scores) @ part.T
-        grams.append(signal.weight * part @ part.T)
     shares = np.array([signal.shares for signal in signals])
     features = np.array([signal.state.data.features for signal in signals])
     keys = np.vstack([np.repeat(np.arange(len(widths)), widths), np.ceil(shares / SHARE_STEP)])
     group = np.unique(keys, axis=1, return_inverse=True)[1]
+    shares = np.array([(np.bincount(group, share) / np.bincount(group))[group] for share in shares])
+    scores, grams = np.zeros((len(group), len(left))), []
+    for signal, place, share in zip(signals, places, shares, strict=True):
+        measured = signal.fitted + signal.residual_scores(signal.basis)
+        scores += signal.weight * share[:, None] * measured @ left[:, place].T
+        grams.append(signal.weight * left[:, place] @ left[:, place].T)
     for samples in np.split(np.argsort(group), np.cumsum(np.bincount(group))[:-1]):
-        share = shares[:, samples].mean(axis=1)
-        active = np.repeat([presence.mask(s, COLS)[samples[0]] for s in supports], ranks).astype(
-            bool
-        )
+        share = shares[:, samples[0]]
+        active = np.repeat([presence.mask(s, COLS)[samples[0]] for s in supports], ranks)
         ridge = [
             p.ridge * (1 - p.relief * lacking((share * features)[list(s.rows)].sum(), p.fullest))
             for s, p in penalties.items()
         ]
-        system = np.tensordot(share, grams, 1) + np.diag(np.concatenate([[], *ridge]))
+        system = np.tensordot(share, grams, 1) + np.diag(np.concatenate(ridge))
         solved = np.linalg.solve(system[np.ix_(active, active)], scores[np.ix_(samples, active)].T)
         scores[samples] = 0
         scores[np.ix_(samples, active)] = solved.T

@@ -30,7 +30,7 @@ class Part:
 
     scores: Floats
     loadings: dict[int, Floats]
-    exact: bool = False
+    exact: bool
 
     def in_basis(self, matrix: Floats) -> "Part":
         """Return the same part, with its scores multiplied by an invertible matrix."""
@@ -68,7 +68,7 @@ def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
         parts.append(Part(scores, loading, exact))
     for i, scores in enumerate(specific):
         squares, axes = gram_axes(scores.T @ scores)
-        parts.append(Part(scores @ axes[:, squares > 1], {i: axes[:, squares > 1]}))
+        parts.append(Part(scores @ axes[:, squares > 1], {i: axes[:, squares > 1]}, True))
     return [part for part in parts if part.scores.size]
 
 

@@ -27,12 +27,15 @@ class Signal:
     basis, scores
         Features × components, with orthonormal columns; and samples × components, over all column
         sets. A score is measured with a variance of about 1 / `share`.
+    fitted
+        The part of `scores` that the row set's own fit holds.
     """
 
     state: State
     levels: Floats
     basis: Floats
     scores: Floats
+    fitted: Floats
 
     @classmethod
     def of(cls, state: State, levels: Floats) -> "Signal":
@@ -43,7 +46,8 @@ class Signal:
         basis = loadings @ (axes / np.sqrt(squares) / lengths[:, None]).astype(loadings.dtype)
         rescaled = zip(state.scores.factors, state.noise.blocks / levels, strict=True)
         scores = np.vstack([factor * ratio for factor, ratio in rescaled])
-        return cls(state, levels, basis, scores * lengths @ (axes * np.sqrt(squares)))
+        scores = scores * lengths @ (axes * np.sqrt(squares))
+        return cls(state, levels, basis, scores, scores)
 
     @cached_property
     def shares(self) -> Floats:
@@ -61,6 +65,12 @@ class Signal:
     def share(self) -> float:
         """The share of the features that a sample has, if it has any."""
         return float(self.shares.sum() / max(np.count_nonzero(self.seen), 1)) or 1.0
+
+    def residual_scores(self, basis: Floats) -> Floats:
+        """Return the residual's coordinates in some orthonormal directions."""
+        products = self.state.column_pass([basis] * len(self.levels))
+        ratios = np.repeat(self.state.noise.blocks / self.levels, self.state.data.widths)
+        return np.asarray(np.vstack(products) * (ratios / self.shares.clip(1e-9))[:, None])
 
     @property
     def weight(self) -> float:

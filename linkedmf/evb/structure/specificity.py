@@ -50,12 +50,15 @@ def by_column_sets(parts: Sequence[Part], signals: Sequence[Signal]) -> Iterator
     )
     members = cohort == np.arange(len(data.widths))[:, None]
     squares, all_dof = members @ scores**2, np.maximum(members @ seen.astype(float) - centered, 0)
+    # A contrast between column sets belongs to them all, whichever lies further from the mean.
+    between = (data.options.center == "global") * (members @ scores) ** 2 / all_dof.clip(1)
+    contrasts = 2 * between.sum(axis=0) > squares.sum(axis=0)
     for r in range(scores.shape[1]):
         rows, z, dof = np.flatnonzero(covers[:, r]).tolist(), scores[:, r], all_dof[:, r]
         own, strength = {i: loadings[i][:, r] for i in rows}, strengths[:, r].sum()
         inside = _stronger_sets(strength * squares[:, r], dof)
         outside, within = ~inside & (dof > 0), inside[cohort]
-        if outside.any():
+        if outside.any() and not contrasts[r]:
             high, low = (
                 strength * squares[sets, r].sum() / dof[sets].sum() for sets in (inside, outside)
             )
@@ -97,10 +100,13 @@ def _rotated(
     scores, loadings = scores / sd, [loading * sd for loading in loadings]
 
     within = np.all(covers[:, :, None] <= covers[:, None], axis=0)
-    mixable = within & (within.T | np.repeat([part.exact for part in parts], ranks))
+    # Loadings tell chance correlation from sharing only where sharing is exact. Elsewhere a shared
+    # component and a specific one rightly have like loadings, which must not be rotated apart.
+    group = np.repeat([0 if part.exact else k for k, part in enumerate(parts, 1)], ranks)
     features = np.array([signal.weight * signal.state.data.features for signal in signals])
     by_row_set = [
-        signal.weight * loading.T @ loading + np.eye(len(sd)) * m / max(signal.shares.sum(), 1)
+        signal.weight * loading.T @ loading * (group[:, None] == group)
+        + np.eye(len(sd)) * m / max(signal.shares.sum(), 1)
         for signal, loading, m in zip(signals, loadings, features, strict=True)
     ]
     precisions = sum(s.share * np.vecdot(a.T, a.T) for s, a in zip(signals, loadings, strict=True))
@@ -111,7 +117,7 @@ def _rotated(
     ]
     moments = [np.array(by_row_set), np.array(by_column_set)]
     sizes = [features, np.array(signals[0].state.data.widths, float)]
-    mix = sparsest(moments, sizes, mixable, ROTATION_STEPS, ROTATION_TOL)
+    mix = sparsest(moments, sizes, within, ROTATION_STEPS, ROTATION_TOL)
     inverse = np.linalg.inv(mix)
     return (
         scores @ mix.T,

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 # The start ends when the log noise moves by less than this in a cycle, and either no singular value
 # of the residual is rising toward its threshold, or the rank has not grown for so many cycles.
-SETTLED_NOISE, PATIENCE = 0.03, 6
+SETTLED_NOISE, PATIENCE = 0.03, 4
 # The floor of the prior variances in the start. While it is high, a column set in which a
 # component is switched off still shows the rotation which way to go.
 START_PRIOR = 0.5
@@ -36,7 +36,8 @@ def fit_row_set(
     state, started = start(data, allowed)
     state, found, ending = descend(state)
     levels = state.noise.with_blocks(data, state.expected_squares(found)).blocks
-    return state, levels, replace(ending, converged=started and ending.converged)
+    ending = replace(ending, converged=started and ending.converged)
+    return updates.center_contrasts(state), levels, ending
 
 
 def start(data: RowSet, allowed: Sequence[tuple[int, ...]]) -> tuple[State, bool]:
@@ -52,12 +53,14 @@ def start(data: RowSet, allowed: Sequence[tuple[int, ...]]) -> tuple[State, bool
         found = grown.row_pass(search.right_vectors())
         state, products = _cycle(grown, found, START_PRIOR, search.left_vectors(found.products))
         state = updates.update_block_noise(state, grown.expected_squares(found))
-        change = state.noise.distance(grown.noise, data)
+        settled = state.noise.distance(grown.noise, data) < SETTLED_NOISE
         highest, idle = max(highest, state.rank), 0 if state.rank > highest else idle + 1
-        grown = search.with_new_components(state, products, room)
+        grown = search.with_new_components(
+            state, products, room if idle < PATIENCE or settled else 0
+        )
         logger.info("Starting: cycle %d, rank %d", number, grown.rank)
         rising = state.rank < room and any(region.rising for region in search.regions)
-        if number > 1 and change < SETTLED_NOISE and (not rising or idle >= PATIENCE):
+        if number > 1 and settled and (not rising or idle >= 2 * PATIENCE):
             return state, True
     return state, False
 

@@ -99,7 +99,7 @@ class Search:
         taken: set[int] = set()
         for gains, region, basis in sorted(found, key=lambda each: -each[0].sum()):
             count = int(min(np.count_nonzero(gains), room - state.rank))
-            if count and taken.isdisjoint(region.places):
+            if count > 0 and taken.isdisjoint(region.places):
                 taken.update(region.places)
                 state = self._extended(state, region, basis[:, :count])
                 region.right, region.squares = region.right[:, count:], region.squares[count:]

@@ -48,17 +48,27 @@ def update_block_noise(state: State, squares: Floats) -> State:
 
 def center_scores(state: State) -> State:
     """Move the scores' mean in each column set into the features' means. No prediction changes."""
-    data, noise = state.data, state.noise
+    data = state.data
     if data.options.center is not True or not data.means_move:
         return state
     sums = np.array([scores.sum(axis=0) for scores in state.scores.factors])
-    means = (sums / data.samples.clip(1)[:, None]).astype(data.dtype)
-    parts = zip(state.scores.factors, data.sample_shares, means, strict=True)
-    factors = [scores - (shares > 0)[:, None] * mean for scores, shares, mean in parts]
-    shifts = np.outer(noise.blocks, noise.features) * (means @ state.loadings.factors[0].T)
-    return replace(
-        state, scores=replace(state.scores, factors=factors), offsets=state.offsets + shifts
-    )
+    return _shifted(state, (sums / data.samples.clip(1)[:, None]).astype(data.dtype))
+
+
+def center_contrasts(state: State) -> State:
+    """Centre the components that mostly tell column sets apart, if all sets share one mean.
+
+    The free energy would as soon have such a contrast zero in one set, and the means be that set's.
+    No prediction changes.
+    """
+    data, levels = state.data, state.noise.blocks
+    if data.options.center != "global" or not state.rank:
+        return state
+    sums = np.array([scores.sum(axis=0) for scores in state.scores.factors])
+    between = np.sum(sums**2 / data.samples.clip(1)[:, None], axis=0)
+    contrasts = 2 * between > diagonals(state.scores.grams).sum(axis=0)
+    means = contrasts * (levels @ sums) / data.samples.sum()
+    return _shifted(state, (means / levels[:, None]).astype(data.dtype))
 
 
 def rotate(state: State) -> State:
@@ -84,6 +94,17 @@ def prune(state: State) -> State:
     if len(kept) == state.rank:
         return state
     return replace(state, loadings=loadings.only(kept), scores=state.scores.only(kept))
+
+
+def _shifted(state: State, means: Floats) -> State:
+    """Move (column sets, components) `means` out of the scores, and into the offsets."""
+    data, noise = state.data, state.noise
+    parts = zip(state.scores.factors, data.sample_shares, means, strict=True)
+    factors = [scores - (shares > 0)[:, None] * mean for scores, shares, mean in parts]
+    shifts = np.outer(noise.blocks, noise.features) * (means @ state.loadings.factors[0].T)
+    return replace(
+        state, scores=replace(state.scores, factors=factors), offsets=state.offsets + shifts
+    )
 
 
 def _cost(side: Side) -> Floats:
