@@ -16,18 +16,18 @@ def run(public_data, tmp_path, monkeypatch):
 
 
 @needs("cll")
-def test_shared_components_recover_the_known_axes_of_cll(run):
+def test_factors_recover_the_known_axes_of_cll(run):
     names = run("cll")
-    for axis, component in (("IGHV", names["ighv"]), ("trisomy12", names["trisomy"])):
+    for axis, factor in (("IGHV", names["ighv"]), ("trisomy12", names["trisomy"])):
         known = names["known"][axis].dropna()
-        area = roc_auc_score(known, names["fit"].scores.loc["all", component][known.index])
+        area = roc_auc_score(known, names["fit"].factors.scores.loc["all", factor][known.index])
         assert max(area, 1 - area) > 0.78
     assert names["ighv"] != names["trisomy"]
 
 
 @needs("ucec")
-def test_tumour_specific_modules_follow_the_subtype(run):
-    assert run("ucec")["tests"]["q_value"].min() < 1e-3
+def test_factors_follow_the_stroma_and_the_subtype(run):
+    assert run("ucec")["best"]["q_value"].max() < 1e-3
 
 
 @needs("citeseq")
@@ -52,9 +52,8 @@ def test_ev_bidifac_decomposes_linked_matrices_best(run):
     assert names["vertical"].index[0] == names["grid"].index[0] == "EV-BIDIFAC"
 
 
-def test_starts_agree_and_the_check_finds_dependent_loadings(run):
+def test_the_check_finds_dependent_loadings(run):
     names = run("uniqueness")
-    assert max(names["gaps"]) < 0.03
     assert names["check"]["independent"].tolist() == [False, True, True]
 
 

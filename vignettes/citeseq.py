@@ -52,8 +52,8 @@ for name, error in errors.items():
     print(f"{error:.3f}  {name}")
 
 # %% [markdown]
-# The scores go into the MuData, for `scanpy.pp.neighbors(mdata, use_rep="X_linkedmf")`.
+# The factors go into the MuData, for `scanpy.pp.neighbors(mdata, use_rep="X_linkedmf")`.
 
 # %%
 lmf.annotate(mdata, fit)
-lmf.pl.scores(fit, y=(0, 1), by=np.log1p(whole["protein"].to_df().iloc[:, 0]))
+lmf.pl.scores(fit, x="F1", y="F2", by=np.log1p(whole["protein"].to_df().iloc[:, 0]))

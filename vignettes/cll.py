@@ -2,7 +2,7 @@
 # # Leukaemia: drug response and mutations
 #
 # Chronic lymphocytic leukaemia has two known axes: whether the IGHV genes are mutated, and trisomy
-# 12. Here the fit finds both, in variation that drug response and mutations share.
+# 12. Here the fit finds a factor for each.
 #
 # The data is from Dietrich et al., JCI 2018.
 
@@ -23,25 +23,26 @@ print(fit)
 lmf.pl.variance(fit)
 
 # %% [markdown]
-# Test the components that both platforms share.
+# Test every factor against the two. They are in the data, so this only finds which factors carry
+# them. What is learned is the drugs whose response goes with each.
 
 # %%
-shared = [k for k, module in enumerate(fit.modules) if len(module.row_sets) == 2]
-tests = lmf.tl.associate(fit, known, modules=shared)
+tests = lmf.tl.associate(fit, known)
 best = tests.groupby("covariate").head(1).set_index("covariate")
-print(best[["module", "component", "r2", "q_value"]])
+print(best[["factor", "samples", "r2", "q_value"]])
 
 # %%
-ighv, trisomy = (tuple(best.loc[name, ["module", "component"]]) for name in known)
+ighv, trisomy = best.loc[["IGHV", "trisomy12"], "factor"]
 lmf.pl.scores(fit, x=ighv, y=trisomy, by=known["IGHV"])
 lmf.pl.scores(fit, x=trisomy, by=known["trisomy12"])
-lmf.pl.loadings(fit, module=ighv[0], component=ighv[1], n=6)
+lmf.pl.loadings(fit, factor=ighv, n=6)
 
 # %% [markdown]
-# The same components predict the time to treatment.
+# The fit never saw the course of the disease. These factors go with the time to treatment, allowing
+# for age. An `effect` is the log hazard ratio for one sd of the scores.
 
 # %%
 course = study.samples[["T5", "treatedAfter", "Age4Main"]]
 outcome = {"treatment": ("T5", "treatedAfter")}
-survival = lmf.tl.associate(fit, course, survival=outcome, adjust="Age4Main", modules=shared)
-print(survival.head(3))
+survival = lmf.tl.associate(fit, course, survival=outcome, adjust="Age4Main")
+print(survival.head(3)[["factor", "samples", "effect", "q_value"]])

@@ -1,7 +1,7 @@
 # %% [markdown]
-# # A pan-cancer study: searching for modules
+# # A pan-cancer study: which cohorts share what
 #
-# Four platforms on 29 cohorts allow 8 billion modules, so the fit searches for the ones that are
+# Four platforms on 29 cohorts allow 8 billion modules, of which the fit must find the few that are
 # there. This study is simulated, so that the answer is known: 50 modules on random sets, with noise
 # that differs by feature, a tenth of the entries missing, and samples that lack a platform.
 
@@ -38,6 +38,14 @@ found = {(frozenset(module.row_sets), frozenset(module.col_sets)) for module in 
 print(f"{len(found & planted)} of {len(planted)} found, and {len(found - planted)} others")
 
 # %% [markdown]
+# Each factor has a share of every block. These are the blocks in which the first has most, and its
+# scores in each cohort.
+
+# %%
+print(fit.factors.variance_explained.loc["F1"].nlargest(5).round(2))
+lmf.pl.scores(fit, x="F1")
+
+# %% [markdown]
 # `fit.R` and `fit.C` say which sets each module covers. The map shows the largest.
 
 # %%
@@ -45,8 +53,7 @@ lmf.pl.modules(fit)
 lmf.pl.heatmaps(fit)
 
 # %% [markdown]
-# These are the modules that one cohort has to itself, and one block of the filled-in signal.
+# The fitted values fill every hole.
 
 # %%
-print(fit.components.query("col_sets in @cohorts.keys()").head().round(1))
 print(fit.fitted()["protein", "C1"].iloc[:3, :4].round(2))

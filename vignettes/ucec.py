@@ -1,8 +1,8 @@
 # %% [markdown]
-# # Endometrial cancer: what is specific to tumours
+# # Endometrial cancer: stroma and subtype
 #
-# Four platforms were measured on tumours and on normal tissue. Variation that only the tumours have
-# should follow their genomic subtype, of which the fit knows nothing.
+# Four platforms were measured on tumours and on normal tissue. Some factors should follow a
+# tumour's stroma and its genomic subtype, of which the fit knows nothing.
 #
 # The data is from CPTAC (Dou et al., Cell 2020). This starts from the files as they were published.
 
@@ -23,26 +23,34 @@ lmf.pl.missingness(data)
 
 # %%
 fit = lmf.ev_bidifac(data)
-lmf.pl.modules(fit)
-lmf.pl.heatmaps(fit)
+print(fit)
+lmf.pl.variance(fit)
 
 # %% [markdown]
-# Test the tumour-specific modules against the subtype, allowing for each tumour's purity.
+# Test the factors against what is known of the tumours, and keep the best for each covariate.
 
 # %%
-specific = [k for k, module in enumerate(fit.modules) if module.col_sets == ("Tumor",)]
-known = clinical[["Genomics_subtype", "Purity_Cancer"]]
-tests = lmf.tl.associate(fit, known, adjust="Purity_Cancer", modules=specific)
-print(tests.head())
+known = clinical[["Genomics_subtype", "ESTIMATE_StromalScore", "ESTIMATE_ImmuneScore"]]
+tests = lmf.tl.associate(fit, known)
+best = tests.groupby("covariate").head(1).set_index("covariate")
+print(best[["factor", "samples", "r2", "q_value"]])
 
-module, component = tests.loc[0, ["module", "component"]]
-lmf.pl.scores(fit, x=(module, component), by="Genomics_subtype", covariates=clinical)
-lmf.pl.loadings(fit, module=module, component=component, n=6)
+subtype, stroma = best.loc[["Genomics_subtype", "ESTIMATE_StromalScore"], "factor"]
+lmf.pl.scores(fit, x=subtype, by="Genomics_subtype", covariates=clinical)
+lmf.pl.scores(fit, x=stroma, by="ESTIMATE_StromalScore", covariates=clinical)
+lmf.pl.loadings(fit, factor=stroma, n=6)
+lmf.pl.heatmaps(fit, factors=[stroma, subtype])
 
 # %% [markdown]
-# Before interpreting that module, see whether it comes back when a fifth of the samples are left
+# Before interpreting these factors, see whether they come back when a fifth of the samples are left
 # out.
 
 # %%
 stable = lmf.tl.stability(fit, repeats=3)
-print(stable.loc[module])
+print(stable[stable["factor"].isin(best["factor"])].round(2))
+
+# %% [markdown]
+# The modules divide the same signal by the platforms and the tissues that share it.
+
+# %%
+lmf.pl.modules(fit)

@@ -8,7 +8,8 @@
 # 2. in each column set, their scores are.
 #
 # This is the theorem of Lock, Park and Hoadley (2022), which Lock (2024) extends to EV-BIDIFAC.
-# `lmf.tl.uniqueness` checks both conditions.
+# `lmf.tl.uniqueness` checks both conditions. They concern the split into modules: the factors
+# depend only on the sum.
 
 # %%
 import numpy as np
@@ -18,20 +19,6 @@ import linkedmf as lmf
 study = lmf.simulate({"rna": 400, "protein": 300}, {"tumor": 90, "normal": 70})
 fit = lmf.ev_bidifac(study.data)
 print(lmf.tl.uniqueness(fit).round(2))
-
-# %% [markdown]
-# They hold, so other starts, and other orders of the modules, reach the same modules. Each figure
-# is the largest relative difference of any module from the first fit's.
-
-# %%
-listed = [(module.row_sets, module.col_sets) for module in fit.modules]
-gaps = []
-for seed in range(1, 6):
-    order = np.random.default_rng(seed).permutation(len(listed))
-    other = lmf.ev_bidifac(study.data, modules=[listed[k] for k in order], seed=seed)
-    pairs = [(fit.signal(k).to_numpy(), other.signal(k).to_numpy()) for k in range(len(listed))]
-    gaps.append(max(np.linalg.norm(a - b) / np.linalg.norm(a) for a, b in pairs))
-print(np.round(gaps, 4))
 
 # %% [markdown]
 # ## Where they fail
@@ -57,5 +44,5 @@ print(together.modules)
 print(np.corrcoef(*(own.signal().to_numpy().ravel() for own in (apart, together)))[0, 1].round(3))
 
 # %% [markdown]
-# The conditions speak of the best decomposition. On real data, with many weak components, a fit can
-# also stop at one that is nearly as good. `lmf.tl.stability` measures that.
+# The default fit has no random start, so every run gives the same modules. Whether other samples
+# would give the same factors is another question, which `lmf.tl.stability` answers.

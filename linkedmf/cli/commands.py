@@ -11,11 +11,12 @@ from linkedmf.cli.options import Fit, Holdout, Impute, OnStudy, Recommend, Repor
 from linkedmf.cli.study import Source, Study, find_column, read_study
 from linkedmf.cli.writing import Destination
 from linkedmf.core.errors import InputError
-from linkedmf.core.result.variance import module_name
+from linkedmf.io.export.factors import factor_list
 from linkedmf.io.tables.ratings import read_features, read_interactions
 from linkedmf.io.tables.reading import with_numbers
 
-FIT_FILES = ("summary.tsv", "loadings.tsv", "scores.tsv", "means.tsv", "noise_sd.tsv", "fit.h5")
+FIT_TABLES = ("factors", "scores", "loadings", "sparse_loadings", "summary", "means", "noise_sd")
+FIT_FILES = (*(f"{name}.tsv" for name in FIT_TABLES), "fit.h5")
 IMPUTE_FILES = ("{}.tsv", "{}.sd.tsv", "{}.imputed.tsv")  # for each row set
 HOLDOUT_FILES = ("holdout_blocks.tsv", "holdout_features.tsv")
 REPORT_FILES = ("report.html", "tables.xlsx", "fit.h5")
@@ -27,14 +28,9 @@ def fit(given: Fit, out: Destination) -> list[object]:
     """Decompose a study."""
     options, study = _fit_options(given), read_study(given, out, FIT_FILES)
     found = _decompose(study.data, given, options)
-    factors = (
-        table.set_axis(
-            [f"{module_name(int(k))} component {n}" for k, n in table.columns.to_numpy()], axis=1
-        )
-        for table in (found.loadings, found.scores)
-    )
-    summary = found.summary().set_index("source")
-    out.write([summary, *factors, found.means, found.noise_sd, partial(lmf.save, found)])
+    factors, summary = found.factors, found.summary().set_index("source")
+    tables = [_factor_table(found), factors.scores, factors.dense_loadings, factors.loadings]
+    out.write([*tables, summary, found.means, found.noise_sd, partial(lmf.save, found)])
     return [study.data, found]
 
 
@@ -68,9 +64,9 @@ def report(given: Report, out: Destination) -> list[object]:
     covariates, tests = _covariates(given, study)
     found, associations, held_out = _decompose(study.data, given, options), None, None
     sheets = {
-        "variance": lmf.tl.variance_explained(found),
-        "components": found.components.reset_index(),
+        "factors": _factor_table(found).reset_index(),
         "top features": lmf.tl.top_features(found),
+        "variance": lmf.tl.variance_explained(found, by="module"),
     }
     if covariates is not None:
         associations = lmf.tl.associate(found, covariates, seed=given.seed, **tests)
@@ -115,6 +111,8 @@ def _fit_options(given: OnStudy) -> dict[str, Any]:
     """Return the keyword arguments of a fit."""
     options = {name: getattr(given, name) for name in ("modules", "noise", "device", "seed")}
     options["center"] = CENTERS[given.center]
+    limits = {name: getattr(given, name) for name in ("tol", "max_cycles", "max_rank")}
+    options |= {name: value for name, value in limits.items() if value is not None}
     for name, texts in (("family", given.family), ("variable", given.variable)):
         pairs = [text.rpartition("=") for text in texts or ()]
         values = {
@@ -139,8 +137,15 @@ def _decompose(data: lmf.LinkedMatrices, given: Fit, options: dict[str, Any]) ->
     known = accepted_options(given.method, options)
     for name in options:
         if name not in known and getattr(given, name) != getattr(Fit, name):
-            raise InputError(f"--method {given.method} takes no --{name}.")
+            raise InputError(f"--method {given.method} takes no --{name.replace('_', '-')}.")
     return DECOMPOSITIONS[given.method](data, **known)
+
+
+def _factor_table(found: lmf.Decomposition) -> pd.DataFrame:
+    """Return the list of factors, with a column for their share of each row set's variance."""
+    row_sets = [f"share of {name}" for name in found.data.row_sets]
+    shares = lmf.tl.variance_explained(found)["share"].to_numpy().reshape(-1, len(row_sets))
+    return factor_list(found).assign(**dict(zip(row_sets, shares.T, strict=True)))
 
 
 def _covariates(given: Report, study: Study) -> tuple[pd.DataFrame | None, dict[str, Any]]:

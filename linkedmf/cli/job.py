@@ -17,7 +17,7 @@ from rich.text import Text
 from linkedmf.cli.options import Common
 from linkedmf.cli.writing import Destination
 from linkedmf.core.devices import device_namespace
-from linkedmf.core.errors import DataWarning, InputError
+from linkedmf.core.errors import ConvergenceWarning, DataWarning, InputError
 
 # Where there is no terminal to redraw, such as in a log file, a line of progress comes this often.
 SECONDS_PER_LINE = 2.0
@@ -29,6 +29,7 @@ def perform(command: Callable[[Any, Destination], Sequence[object]], given: Comm
     try:
         with warnings.catch_warnings(record=True) as caught, _progress(quiet=given.quiet):
             warnings.simplefilter("always", DataWarning)
+            warnings.simplefilter("always", ConvergenceWarning)
             device_namespace(given.device)  # raises before any file is read if there is no GPU
             results = command(given, out)
     except KeyboardInterrupt as error:

@@ -58,6 +58,14 @@ class OnStudy(Common):
     variable: Annotated[
         list[str] | None, Option(help="Keep the N most variable features, or NAME=N for one table.")
     ] = None
+    tol: Annotated[
+        float | None,
+        Option(min=0, help="Stop when a cycle moves the fit by this share of its standard error."),
+    ] = None
+    max_cycles: Annotated[int | None, Option(min=1, help="The most cycles of a fit.")] = None
+    max_rank: Annotated[
+        int | None, Option(min=1, help="The most factors. Default: the data decide.")
+    ] = None
     aggregate: Annotated[
         Literal["mean", "median", "sum", "max", "first"] | None,
         Option(help="How to merge repeated features."),
@@ -67,7 +75,7 @@ class OnStudy(Common):
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(OnStudy):
-    """Find shared and specific modules. Writes loadings, scores, means, noise and fit.h5."""
+    """Find the factors. Writes their list, loadings, scores, means, noise and fit.h5."""
 
     method: Annotated[
         Literal[Named, LowRank],

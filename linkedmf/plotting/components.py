@@ -1,4 +1,4 @@
-"""Pictures of single components."""
+"""Pictures of single factors."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -7,22 +7,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from linkedmf.core.errors import InputError, counted, listing, quote
+from linkedmf.core.errors import InputError, listing, quote
 from linkedmf.core.grid.presence import COLS
 from linkedmf.core.result.decomposition import Decomposition
-from linkedmf.core.result.variance import module_name
 from linkedmf.core.seeds import generator
 from linkedmf.plotting import style
 from linkedmf.tools.access import (
     as_floats,
     by_sample,
     check_fit,
-    chosen_modules,
     is_numeric,
     level_codes,
     removed_set_means,
 )
-from linkedmf.tools.features import top_features
+from linkedmf.tools.features import strongest_features
+from linkedmf.tools.selection import select_one
 
 MOST_LEVELS = len(style.COLORS) * len(style.MARKERS)  # each needs a distinct look
 
@@ -32,11 +31,11 @@ def scores(
     *,
     by: Any = None,
     covariates: Any = None,
-    x: tuple[int, int] = (0, 0),
-    y: tuple[int, int] | None = None,
+    x: str | tuple[int, int] = "F1",
+    y: str | tuple[int, int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a component's scores against a covariate or, with `y`, two components coloured by it.
+    """Draw a factor's scores against a covariate or, with `y`, two factors coloured by it.
 
     Parameters
     ----------
@@ -47,11 +46,11 @@ def scores(
         set.
     covariates : DataFrame, AnnData or MuData, optional
         The table of samples in which a name in `by` is looked up.
-    x : tuple of int, default (0, 0)
-        The (module, component) to draw.
-    y : tuple of int, optional
-        A second (module, component), for the vertical axis. Only the samples that have data in
-        both modules are drawn.
+    x : str or tuple of int, default "F1"
+        The factor to draw, or a pair (module, component). Samples that have no data in the modules
+        that it comes from are left out.
+    y : str or tuple of int, optional
+        A second one, for the vertical axis.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -64,20 +63,19 @@ def scores(
     --------
     >>> import linkedmf as lmf
     >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
-    >>> lmf.pl.scores(fit, x=(0, 0), y=(1, 0)).get_ylabel()
-    'module 1, component 0'
+    >>> lmf.pl.scores(fit, x="F1", y="F2").get_ylabel()
+    'F2'
     """
     check_fit(fit)
     ax = style.axes(ax, 6, 4.2)
     if not fit.modules:
         return style.nothing(ax)
-    chosen = [_checked(fit, pair) for pair in (x, y) if pair is not None]
-    values = _covariate(fit, by, covariates)
-    shown = fit.informed[[k for k, _ in chosen]].all(axis=1)
-    if not shown.any():
-        raise InputError(f"No sample is in both {' and '.join(module_name(k) for k, _ in chosen)}.")
-    points, values = fit.scores[chosen][shown].to_numpy().T, values[shown]
-    names = [f"{module_name(k)}, component {component}" for k, component in chosen]
+    chosen = [select_one(fit, given) for given in (x, y) if given is not None]
+    values, names = _covariate(fit, by, covariates), [one.titles[0] for one in chosen]
+    shown = np.flatnonzero(np.vstack([one.informed for one in chosen]).all(axis=0))
+    if not len(shown):
+        raise InputError(f"No sample has data for {' and for '.join(names)}.")
+    points, values = np.vstack([one.scores for one in chosen])[:, shown], values.iloc[shown]
     area = float(np.clip(4000 / len(values), 2, 22))
     marks: dict[str, Any] = {"s": area, "linewidths": 0, "rasterized": len(values) > 2000}
     if is_numeric(values):
@@ -98,18 +96,25 @@ def scores(
 
 
 def loadings(
-    fit: Decomposition, *, module: int = 0, component: int = 0, n: int = 10, ax: Axes | None = None
+    fit: Decomposition,
+    *,
+    factor: str | None = None,
+    module: int | None = None,
+    component: int | None = None,
+    n: int = 10,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw the n features of each row set that a component moves most, in units of their noise.
+    """Draw the n features of each row set that a factor moves most, in units of their noise.
 
     Parameters
     ----------
     fit : Decomposition
         A fit by any method.
-    module : int, default 0
-        The position of the module.
-    component : int, default 0
-        The position of the component in that module.
+    factor : str, optional
+        The name of the factor. By default, "F1".
+    module, component : int, optional
+        The positions of a module and of its component, to draw in place of a factor. If only one
+        is given, the other is 0.
     n : int, default 10
         The number of features of each row set.
     ax : matplotlib.axes.Axes, optional
@@ -124,15 +129,23 @@ def loadings(
     --------
     >>> import linkedmf as lmf
     >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
-    >>> lmf.pl.loadings(fit, module=1, n=5).get_title()
-    'module 1, component 0'
+    >>> lmf.pl.loadings(fit, factor="F2", n=5).get_title()
+    'F2'
     """
     check_fit(fit)
     if not fit.modules:
         return style.nothing(style.axes(ax, 6, 3))
-    _checked(fit, (module, component))
-    top = top_features(fit, n=n, modules=module)
-    top, row_sets = top[top["component"] == component], fit.modules[module].row_sets
+    if module is None and component is None:
+        chosen = select_one(fit, "F1" if factor is None else factor)
+    elif factor is None:
+        chosen = select_one(fit, (module or 0, component or 0))
+    else:
+        raise InputError("Give a factor, or a module and a component, and not both.")
+    top, title = strongest_features(fit, chosen, n), chosen.titles[0]
+    if top.empty:
+        message = f"No loading of {title} stands out from the noise."
+        return style.nothing(style.axes(ax, 6, 3), message)
+    row_sets = list(dict.fromkeys(top["row_set"]))
     ax = style.axes(ax, 6, 1.2 + 0.2 * len(top))
     looks = [style.look(fit.data.row_sets.index(name)) for name in row_sets]
     colors = [looks[row_sets.index(name)]["color"] for name in top["row_set"]]
@@ -141,7 +154,7 @@ def loadings(
     ax.locator_params("x", nbins=5)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set(ylim=(len(top) - 0.5, -0.5), xlabel="Loading, in the feature's noise sd")
-    ax.set_title(f"{module_name(module)}, component {component}", fontsize="medium")
+    ax.set_title(title, fontsize="medium")
     style.legend(ax, row_sets, [look | {"marker": "s"} for look in looks])
     return ax
 
@@ -171,17 +184,6 @@ def _by_level(ax: Axes, points: Any, values: pd.Series, marks: dict[str, Any]) -
         slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len(levels) > 3 else {}
         slant = {"rotation": 90, "fontsize": "small"} if len(levels) > 12 else slant
         ax.set_xticks(range(len(levels)), map(style.text, levels), **slant)
-
-
-def _checked(fit: Decomposition, given: Any) -> tuple[int, int]:
-    if np.shape(given) != (2,):
-        raise InputError(f"A component is (module, component); got {given!r}.")
-    (k,) = chosen_modules(fit, given[0])
-    if given[1] not in range(rank := fit.modules[k].rank):
-        raise InputError(
-            f"There is no component {given[1]!r}: module {k} has {counted(rank, 'component')}."
-        )
-    return k, int(given[1])
 
 
 def _covariate(fit: Decomposition, by: Any, covariates: Any) -> pd.Series:

@@ -14,9 +14,11 @@ from linkedmf.core.grid.presence import COLS, ROWS
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.result.variance import module_name
 from linkedmf.linalg.arrays import Ints
+from linkedmf.linalg.factors import Factors
 from linkedmf.plotting import style
 from linkedmf.plotting.overview import strongest
-from linkedmf.tools.access import chosen_modules, standardized, thinned
+from linkedmf.tools.access import standardized, thinned
+from linkedmf.tools.selection import chosen_modules, select
 
 LINES = 400  # about this many rows are drawn, and as many columns
 MANY_SETS = 8  # with more, panels are stacked and only the labels that fit are shown
@@ -25,23 +27,30 @@ LIMIT = 3.0  # the end of the colour scale, in noise sd
 
 
 def heatmaps(
-    fit: Decomposition, *, modules: Any = None, axes: Sequence[Axes] | None = None
+    fit: Decomposition,
+    *,
+    factors: Any = None,
+    modules: Any = None,
+    axes: Sequence[Axes] | None = None,
 ) -> list[Axes]:
-    """Draw data = modules + noise, less the means and in units of the noise. Holes are grey.
+    """Draw data = signal + noise, less the means and in units of the noise. Holes are grey.
 
-    Within each set, features and samples are sorted by its largest module's first component, and
-    thinned evenly to what a figure can show. Every row set gets the same height.
+    Within each set, features and samples are sorted by its largest module's first component, or by
+    the first of `factors`, and thinned evenly to what a figure can show. Every row set gets the
+    same height.
 
     Parameters
     ----------
     fit : Decomposition
         A fit by any method.
+    factors : str or list of str, optional
+        The names of factors that get a panel each, in place of modules.
     modules : int or list of int, optional
         The positions of the modules that get a panel. By default, the three that explain most. The
         others share one panel.
     axes : list of matplotlib.axes.Axes, optional
-        Where to draw: one for the data, one for each chosen module, one for the other modules if
-        there are any, and one for the noise. By default a new figure is made.
+        Where to draw: one for the data, one for each chosen factor or module, one for the others
+        if there are any, and one for the noise. By default a new figure is made.
 
     Returns
     -------
@@ -55,7 +64,7 @@ def heatmaps(
     >>> [ax.get_title() for ax in lmf.pl.heatmaps(fit, modules=0)]
     ['data', '= module 0', '+ other modules', '+ noise']
     """
-    titles = panels(fit, modules)
+    titles, parts = panels(fit, factors, modules)
     if axes is None:
         import matplotlib.pyplot as plt
 
@@ -63,18 +72,20 @@ def heatmaps(
         axes = list(plt.subplots(*shape, figsize=size, layout="constrained")[1])
     if len(axes) != len(titles):
         raise InputError(f"heatmaps needs {len(titles)} axes here; got {len(axes)}.")
-    by_size, stacked = strongest(fit, len(fit.modules)), len(fit.data.col_sets) > MANY_SETS
-    picked = [
-        [_ordered(fit, axis, i, by_size) for i in range(len(axis.names))] for axis in fit.data.axes
-    ]
+    by_size = [fit.modules[k].components for k in strongest(fit, len(fit.modules))]
+    keys, stacked = by_size if factors is None else parts, len(fit.data.col_sets) > MANY_SETS
+    picked = [[_ordered(axis, i, keys) for i in range(len(axis.names))] for axis in fit.data.axes]
     features, samples = map(_in_grid, fit.data.axes, picked)
     data = np.vstack([standardized(fit, i, at, picked[COLS]) for i, at in enumerate(picked[ROWS])])
-    factors = (module.components for module in fit.modules)
-    signals = [left[:, features].T @ right[:, samples] for left, right in factors]
-    whole, alone = sum(signals, np.zeros(data.shape)), [signals[k] for k in _alone(fit, modules)]
-    others = [whole - sum(alone)] if len(alone) < len(signals) else []
+    alone, every = (
+        (left[:, features].T @ right[:, samples] for left, right in pairs)
+        for pairs in (parts, by_size)
+    )
+    signals, whole = list(alone), sum(every, np.zeros(data.shape))
+    if len(signals) + 2 < len(titles):
+        signals.append(whole - sum(signals))
     colors = mpl.colormaps[style.DIVERGING].with_extremes(bad=style.GREY)
-    for ax, title, values in zip(axes, titles, [data, *alone, *others, data - whole], strict=True):
+    for ax, title, values in zip(axes, titles, [data, *signals, data - whole], strict=True):
         image = ax.imshow(
             values, colors, vmin=-LIMIT, vmax=LIMIT, aspect="auto", interpolation="nearest"
         )
@@ -92,12 +103,22 @@ def arrangement(fit: Decomposition, count: int) -> tuple[tuple[int, int], tuple[
     return (1, count), (1.2 + 1.8 * count, 4.5)
 
 
-def panels(fit: Decomposition, modules: Any = None) -> list[str]:
-    """Return the titles of the panels of `heatmaps`."""
-    alone = _alone(fit, modules)
-    others = ["other modules"] if len(alone) < len(fit.modules) else []
-    first, *rest = [*map(module_name, alone), *others, "noise"]
-    return ["data", f"= {first}", *(f"+ {name}" for name in rest)]
+def panels(
+    fit: Decomposition, factors: Any = None, modules: Any = None
+) -> tuple[list[str], list[Factors]]:
+    """Return the titles of the panels of `heatmaps`, and the signals that get a panel each."""
+    if factors is None:
+        alone = chosen_modules(fit, modules)
+        alone = sorted(strongest(fit, 3)) if modules is None else alone
+        names, parts = list(map(module_name, alone)), [fit.modules[k].components for k in alone]
+        others = ["other modules"] if len(alone) < len(fit.modules) else []
+    else:
+        chosen = select(fit, factors, modules)
+        names = chosen.titles
+        parts = list(zip(chosen.left[:, None], chosen.right[:, None], strict=True))
+        others = ["other factors"] if len(names) < len(fit.factors) else []
+    first, *rest = [*names, *others, "noise"]
+    return ["data", f"= {first}", *(f"+ {name}" for name in rest)], parts
 
 
 def missingness(data: Any, *, ax: Axes | None = None) -> Axes:
@@ -145,12 +166,6 @@ def missingness(data: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _alone(fit: Decomposition, modules: Any) -> list[int]:
-    """Return the modules that get a panel each."""
-    chosen = chosen_modules(fit, modules)
-    return sorted(strongest(fit, 3)) if modules is None else chosen
-
-
 def _evenly(axis: Axis, i: int) -> Ints:
     """Return evenly spaced positions in a set. Row sets get equal numbers, column sets a share."""
     size, total = axis.sizes[i], sum(axis.sizes)
@@ -158,10 +173,10 @@ def _evenly(axis: Axis, i: int) -> Ints:
     return np.arange(max(count, 1)) * size // max(count, 1)
 
 
-def _ordered(fit: Decomposition, axis: Axis, i: int, by_size: Sequence[int]) -> Ints:
-    """Return the positions to draw in a set, sorted by its largest module's first component."""
-    covering = [fit.modules[k] for k in by_size if i in fit.modules[k].support[axis.side]]
-    key = covering[0].components[axis.side][0, axis.spans[i]] if covering else range(axis.sizes[i])
+def _ordered(axis: Axis, i: int, signals: Sequence[Factors]) -> Ints:
+    """Return the positions to draw in a set, sorted by the first signal that covers it."""
+    keys = (signal[axis.side][0, axis.spans[i]] for signal in signals)
+    key = next((key for key in keys if key.any()), np.arange(axis.sizes[i]))
     return np.argsort(key, kind="stable")[_evenly(axis, i)]
 
 

@@ -1,10 +1,12 @@
 """A paragraph that describes a fit, for the methods section of a paper."""
 
+from collections.abc import Collection, Iterator
 from importlib.metadata import version
 
 from linkedmf.core.errors import counted
 from linkedmf.core.result.decomposition import Decomposition
-from linkedmf.core.result.solution import ShrinkageRule
+from linkedmf.core.result.factors import DISCOVERY_RATE
+from linkedmf.core.result.solution import ShrinkageRule, SolverOptions
 
 SOURCES = {
     "EV-BIDIFAC": "Lock, Machine Learning 113, 2024",
@@ -30,19 +32,28 @@ FAMILIES = {
     "intensity": "were log2-transformed",
     "binary": "were modelled with a logistic likelihood",
 }
+TESTS = {
+    "linear": "scores were tested against numeric covariates by linear regression",
+    "anova": "scores were tested against categorical covariates by analysis of variance",
+    "cox": "scores were tested against survival by Cox regression",
+    "permutation": "differences between the cohorts' means were tested by permutation",
+}
 
 
-def paragraph(fit: Decomposition, *, tested: bool) -> str:
-    """Describe the data, the settings and the result; and the tests, if it was `tested`."""
+def paragraph(fit: Decomposition, *, tests: Collection[str]) -> str:
+    """Describe the data, the settings the result, and the kinds of test that were made."""
     rows, cols = fit.data.axes
     features = (counted(size, "feature") for size in rows.sizes)
     platforms = "; ".join(map("{}, {}".format, rows.names, features))
     cohorts = "; ".join(map("{}, {:,}".format, cols.names, cols.sizes))
     source = f" ({SOURCES[fit.method]})" if fit.method in SOURCES else ""
+    solver = fit.solution.solver
+    default = solver and solver.shrinkage is ShrinkageRule.VARIATIONAL
+    method = f"a variant of {fit.method}" if default and source else fit.method
     sentences = [
         f"We decomposed {counted(len(rows.names), 'platform')} ({platforms}) on "
         f"{counted(sum(cols.sizes), 'sample')}"
-        f"{f' ({cohorts})' if len(cols.names) > 1 else ''} by {fit.method}{source}, with linkedmf "
+        f"{f' ({cohorts})' if len(cols.names) > 1 else ''} by {method}{source}, with linkedmf "
         f"{version('linkedmf')}."
     ]
     for name, family, kept in zip(
@@ -54,21 +65,45 @@ def paragraph(fit: Decomposition, *, tested: bool) -> str:
             sentences.append(f"The values of {name} {FAMILIES[family.name]}.")
         if kept is not None:
             sentences.append(f"Of {name}, the {len(kept):,} most variable features were kept.")
-    if (solver := fit.solution.solver) and solver.shrinkage is not ShrinkageRule.SOFT:
+    if solver and solver.shrinkage is not ShrinkageRule.SOFT:
         sentences.append(
             f"{CENTERS[solver.center]}, and {NOISES[solver.noise]}. Missing values were estimated "
             "within the fit, and ranks were chosen by empirical variational Bayes."
         )
-    ending = "" if fit.converged else " The fit had not converged."
-    sentences.append(
-        f"The fit has {counted(len(fit.modules), 'module')} and "
-        f"{counted(len(fit.components), 'component')}.{ending}"
-    )
-    if tested:
+    if solver and default and fit.method == "EV-BIDIFAC":
+        sentences += _default_fit(fit, solver)
+    sentences.append(f"The fit has {counted(len(fit.modules), 'module')}.")
+    if not fit.converged:
+        sentences.append("It had not converged.")
+    if fit.modules:
         sentences.append(
-            "Scores were tested against numeric covariates by linear regression, against "
-            "categorical ones by analysis of variance, and against any survival times by Cox "
-            "regression. The false discovery rate was controlled over all tests (Benjamini and "
-            "Hochberg)."
+            f"Its signal was rotated to {counted(len(fit.factors), 'factor')} with sparse loadings "
+            "and possibly correlated scores, ranked by their share of the standardised features' "
+            "variance. A loading was kept if it passed a false discovery rate of "
+            f"{DISCOVERY_RATE:.0%} within its factor and platform."
+        )
+    if made := "; ".join(text for test, text in TESTS.items() if test in tests):
+        sentences.append(
+            f"{made[0].upper()}{made[1:]}. The false discovery rate was controlled over all tests "
+            "(Benjamini and Hochberg)."
         )
     return " ".join(sentences)
+
+
+def _default_fit(fit: Decomposition, solver: SolverOptions) -> Iterator[str]:
+    """Say how the default fit found its modules, where the grid gave it a choice."""
+    if len(fit.data.row_sets) > 1:
+        yield (
+            "Each platform was fitted alone, by minimising its free energy. Variation was called "
+            "shared between platforms where the canonical correlations of their scores were beyond "
+            "chance, with samples as the replicates."
+        )
+    if len(fit.data.col_sets) > 1:
+        yield (
+            "Variation was called specific to some cohorts where the ratio of its variance in them "
+            "to that in the others was both large and beyond chance."
+        )
+    if solver.modules is not None:
+        yield f"The choice was limited to {counted(len(solver.modules), 'listed module')}."
+    if solver.max_rank is not None:
+        yield f"The total rank was limited to {solver.max_rank:,}."

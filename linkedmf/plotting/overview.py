@@ -1,18 +1,20 @@
-"""Where the modules lie, and what they explain."""
+"""Where the modules lie, and what the factors explain."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from linkedmf.core.errors import check_count
+from linkedmf.core.errors import check_choice, check_count
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.result.variance import BETWEEN, NOISE, module_name
 from linkedmf.plotting import style
 from linkedmf.tools.access import check_fit
 from linkedmf.tools.variance import variance_explained
 
+NAMED = len(style.COLORS) - 1  # the last colour is black, too like the grey of the others
 PERCENTAGE: dict[str, Any] = {"va": "center", "fontsize": 7, "bbox": {"color": "white", "pad": 0}}
 
 
@@ -54,7 +56,7 @@ def modules(fit: Decomposition, *, most: int = 25, ax: Axes | None = None) -> Ax
     ax = style.axes(ax, 3.2 + 0.62 * len(rows) + 0.35 * len(cols), 1.9 + 0.3 * len(shown))
     if not shown:
         return style.nothing(ax)
-    table = variance_explained(fit).set_index(["source", "row_set"])["share"].to_dict()
+    table = variance_explained(fit, by="module").set_index(["source", "row_set"])["share"].to_dict()
     places = [*(1.8 * np.arange(len(rows))), *(1.8 * len(rows) + 0.5 + np.arange(len(cols)))]
     for y, k in enumerate(shown):
         support = fit.modules[k].support
@@ -83,13 +85,17 @@ def modules(fit: Decomposition, *, most: int = 25, ax: Axes | None = None) -> Ax
     return ax
 
 
-def variance(fit: Decomposition, *, ax: Axes | None = None) -> Axes:
-    """Draw each row set's variance as a bar: six modules, the others, the means and noise.
+def variance(
+    fit: Decomposition, *, by: Literal["factor", "module"] = "factor", ax: Axes | None = None
+) -> Axes:
+    """Draw each row set's variance as a bar: six factors, the others, the means and noise.
 
     Parameters
     ----------
     fit : Decomposition
         A fit by any method.
+    by : {"factor", "module"}, default "factor"
+        What the signal is divided into.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -105,15 +111,22 @@ def variance(fit: Decomposition, *, ax: Axes | None = None) -> Axes:
     >>> [label.get_text() for label in lmf.pl.variance(fit).get_yticklabels()]
     ['rna', 'protein']
     """
-    table, rows = variance_explained(fit), fit.data.row_sets
+    check_choice("by", by, ("factor", "module"))
+    table, rows = variance_explained(fit, by="module"), fit.data.row_sets
     ax = style.axes(ax, 7.5, max(1.3 + 0.45 * len(rows), 2.6))
-    named = [module_name(k) for k in sorted(strongest(fit, len(style.COLORS) - 1))]
+    if by == "factor":
+        factors = variance_explained(fit).rename(columns={"factor": "source"})
+        named = list(factors["source"].unique()[:NAMED])
+        rest = table[table["source"].isin([BETWEEN, NOISE])]
+        table = pd.concat([factors, rest]) if named else rest
+    else:
+        named = [module_name(k) for k in sorted(strongest(fit, NAMED))]
     colors = dict(zip(named, style.COLORS, strict=False)) | {
-        "other modules": "#4D4D4D",
+        f"other {by}s": "#4D4D4D",
         BETWEEN: style.GREY,
         NOISE: style.LIGHT,
     }
-    sources = table["source"].where(table["source"].isin(colors), "other modules")
+    sources = table["source"].where(table["source"].isin(colors), f"other {by}s")
     left, shown = np.zeros(len(rows)), [name for name in colors if (sources == name).any()]
     for name in shown:
         shares = table[sources == name].groupby("row_set", sort=False)["share"].sum().to_dict()

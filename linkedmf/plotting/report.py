@@ -21,13 +21,14 @@ from linkedmf.core.result.printing import module_table
 from linkedmf.io.atomic import replacing
 from linkedmf.plotting import components, grids, overview, validation
 from linkedmf.plotting.methods import paragraph
-from linkedmf.tools.access import check_fit
-from linkedmf.tools.association import MEANS, associate
+from linkedmf.tools.access import by_sample, check_fit
+from linkedmf.tools.association import associate
+from linkedmf.tools.features import top_features
 
 logger = logging.getLogger(__name__)
 
 TEMPLATE = Path(__file__).with_name("report.html.jinja")
-SHOWN_TESTS, SHOWN_COMPONENTS = 30, 3
+SHOWN_TESTS, SHOWN_FACTORS = 30, 3
 DISCOVERY_RATE = 0.05
 
 
@@ -59,7 +60,7 @@ def report(
     path : str or path-like
         The HTML file to write. One that exists is replaced.
     covariates : DataFrame, Series, AnnData or MuData, optional
-        A table of shape (samples, covariates) to test the components against, as in
+        A table of shape (samples, covariates) to test the factors against, as in
         `tl.associate`. By default the page has no tests.
     holdout : Holdout, optional
         The result of `lmf.holdout`, to show held-out against imputed values.
@@ -111,7 +112,7 @@ def page(
         discoveries=0 if associations is None else sum(associations["q_value"] < DISCOVERY_RATE),
         holdout=holdout,
         settings={"method": fit.method, **fit.settings, **families},
-        methods=paragraph(fit, tested=associations is not None),
+        methods=paragraph(fit, tests=() if associations is None else set(associations["test"])),
     )
 
 
@@ -125,27 +126,28 @@ def _pictures(
     draw = partial(overview.modules, fit)
     yield _picture("Modules", "The sets that each module covers.", size, draw)
     size = 7.5, max(1.3 + 0.45 * rows, 2.6)
-    yield _picture("Modules", "Variance explained.", size, partial(overview.variance, fit))
+    caption = "What explains each row set's variance."
+    yield _picture("Factors", caption, size, partial(overview.variance, fit))
     caption = "The data, less its means, as modules plus noise. Holes are grey."
-    shape, size = grids.arrangement(fit, len(grids.panels(fit)))
+    shape, size = grids.arrangement(fit, len(grids.panels(fit)[0]))
     yield _picture("Modules", caption, size, lambda ax: grids.heatmaps(fit, axes=ax), shape)
     caption = "Each row set's spectrum, and the threshold of noise."
     yield _picture("Modules", caption, (6.5, 3.8), partial(validation.spectrum, fit))
-    for k in overview.strongest(fit, SHOWN_COMPONENTS):
-        module = fit.modules[k]
-        n = max(20 // len(module.row_sets), 3)
-        size = 5.2, 1.2 + 0.19 * n * len(module.row_sets)
-        draw = partial(components.loadings, fit, module=k, n=n)
-        yield _picture("Components", "The features that lead a large module.", size, draw)
-        if associations is None:
-            draw = partial(components.scores, fit, x=(k, 0), y=(k, 1) if module.rank > 1 else None)
-            yield _picture("Components", "Its scores.", (5.2, 4), draw)
+    n = max(20 // rows, 3)
+    for factor in fit.factors.share.index[:SHOWN_FACTORS]:
+        size = 5.2, 1.2 + 0.19 * len(top_features(fit, n=n, factors=factor))
+        draw = partial(components.loadings, fit, factor=factor, n=n)
+        yield _picture("Factors", f"The features that lead {factor}.", size, draw)
+        if associations is None and cols <= components.MOST_LEVELS:
+            draw = partial(components.scores, fit, x=factor)
+            yield _picture("Factors", f"The scores of {factor}.", (5.2, 4), draw)
     if associations is not None:
-        drawable = associations[(associations["module"] != MEANS) & (associations["test"] != "cox")]
-        strongest = drawable.drop_duplicates(["module", "component"])[:SHOWN_COMPONENTS]
-        for test in strongest.to_dict("records"):
-            name, component = test["covariate"], (test["module"], test["component"])
-            draw = partial(components.scores, fit, by=name, covariates=covariates, x=component)
+        keys = list(associations.columns[: list(associations.columns).index("covariate")])
+        drawable = associations[~associations["test"].isin(["cox", "permutation"])]
+        for test in drawable.drop_duplicates(keys)[:SHOWN_FACTORS].to_dict("records"):
+            name = test["covariate"]
+            factor = test.get("factor") or (test["module"], test["component"])
+            draw = partial(components.scores, fit, by=by_sample(fit, covariates)[name], x=factor)
             caption = f"Scores by {name}: q = {test['q_value']:.2g}."
             yield _picture("Associations", caption, (4.6, 3.8), draw)
     if holdout is not None:

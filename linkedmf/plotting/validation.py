@@ -23,9 +23,9 @@ def spectrum(
     """Draw the singular values of a row set, or of each, as multiples of EVB's threshold.
 
     They are those of the data less its means, in units of the noise, with the fit in the holes.
-    The threshold is for a complete matrix of that size. The fit holds each module to the
-    threshold for its size, so it can find more components than pass this one. A large grid is
-    thinned first, which weakens every component.
+    The threshold is for a complete matrix of that size. A fit can find more components
+    than pass it, such as those of one column set. A large grid is thinned first, which weakens
+    every component.
 
     Parameters
     ----------

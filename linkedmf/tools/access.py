@@ -1,4 +1,4 @@
-"""The checked arguments of the tools and the figures: fits, modules and covariates."""
+"""The checked arguments of the tools and the figures: fits, their data and covariates."""
 
 import warnings
 from collections.abc import Sequence
@@ -24,19 +24,6 @@ def check_fit(fit: Any) -> None:
         raise InputError(
             f"Expected a fit, such as that of lmf.ev_bidifac; got {type(fit).__name__}."
         )
-
-
-def chosen_modules(fit: Decomposition, modules: Any) -> list[int]:
-    """Return the positions of one module, of several, or of all if `modules` is None."""
-    check_fit(fit)
-    every = range(len(fit.modules))
-    chosen = list(every if modules is None else np.atleast_1d(np.asarray(modules, object)))
-    for k in chosen:
-        if not isinstance(k, int | np.integer) or k not in every:
-            raise InputError(
-                f"There is no module {k!r}: the fit has {counted(len(every), 'module')}."
-            )
-    return list(dict.fromkeys(map(int, chosen)))
 
 
 def removed_set_means(fit: Decomposition) -> bool:

@@ -16,18 +16,18 @@ from linkedmf.tools import significance
 from linkedmf.tools.access import (
     as_floats,
     by_sample,
-    chosen_modules,
     column_set_codes,
     is_numeric,
     level_codes,
     removed_set_means,
 )
+from linkedmf.tools.selection import select
 
-COLUMNS = ["module", "component", "covariate", "test", "samples"]
+COLUMNS = ["position", "covariate", "test", "samples"]
 RESULTS = ["effect", "r2", "statistic", "p_value"]
-MEANS = "means"  # stands for the module, in a test of the differences between column sets
+MEANS = "means"  # stands for the factor, in a test of the differences between column sets
 MOST_LEVELS = 50  # a covariate with more is taken for an identifier
-# A pooled test is unreliable if a component's sd differs by a factor over 1.5 between column sets.
+# A pooled test is unreliable if the scores' sd is over 1.5 times as large in one set as in another.
 # A set's sd is estimated only if it has 8 samples.
 MOST_SD_RATIO, FEWEST_FOR_SD = 1.5, 8
 BOOLEANS = {"true": 1, "false": 0}
@@ -39,18 +39,19 @@ def associate(
     *,
     adjust: Sequence[Hashable] | str = (),
     survival: Mapping[str, tuple[Hashable, Hashable]] | None = None,
+    factors: Any = None,
     modules: Any = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Test each component against each covariate, with the test that suits its type.
+    """Test each factor against each covariate, with the test that suits its type.
 
     Numbers get a linear regression. Text, categoricals and booleans get an analysis of variance, so
-    make a column of codes categorical. Survival gets a Cox regression. A module is tested on the
-    samples that have data in it.
+    make a column of codes categorical. Survival gets a Cox regression. A factor is tested on the
+    samples that have data in the modules that it comes from.
 
     Where the fit removed each column set's means, the tests adjust for the column set. A covariate
     that only tells column sets apart is then tested against those means, by permutation and with no
-    adjustment, and its module is "means".
+    adjustment, and its factor is "means".
 
     Parameters
     ----------
@@ -63,15 +64,18 @@ def associate(
         Columns to adjust every other test for.
     survival : dict, optional
         From a name to the pair of columns (time, event). The event is 1 or True if it was seen.
-    modules : int or list of int, optional
-        The positions of the modules to test. By default, all.
+    factors : str or list of str, optional
+        The names of the factors to test, such as "F1". By default, all.
+    modules : int, list of int or "all", optional
+        The positions of modules whose components to test in place of factors. The table then has
+        `module` and `component` in place of `factor`.
     seed : int, default 0
         Seeds the permutations.
 
     Returns
     -------
     DataFrame
-        A row for each `module`, `component` and `covariate`, the smallest `p_value` first, with
+        A row for each `factor` and `covariate`, the smallest `p_value` first, with
         the `test`, its number of `samples` and its `statistic`. `q_value` controls the false
         discovery rate over the whole table (Benjamini and Hochberg). `effect` is a partial
         correlation, the difference of two levels (the later less the earlier) in sd of the scores,
@@ -83,10 +87,10 @@ def associate(
     >>> import linkedmf as lmf
     >>> study = lmf.simulate([200, 100], 60, modules=[([0, 1], "all")], rank=1)
     >>> known = study.truth.modules[0].scores.droplevel(0).set_axis(["dose"], axis=1)
-    >>> lmf.tl.associate(lmf.ev_bidifac(study.data), known).loc[0, ["covariate", "test"]].tolist()
-    ['dose', 'linear']
+    >>> lmf.tl.associate(lmf.ev_bidifac(study.data), known).loc[0, :"test"].tolist()
+    ['F1', 'dose', 'linear']
     """
-    chosen, table = chosen_modules(fit, modules), by_sample(fit, covariates)
+    chosen, table = select(fit, factors, modules), by_sample(fit, covariates)
     check_count("seed", seed)
     adjust, survival = [adjust] if isinstance(adjust, str) else list(adjust), dict(survival or {})
     reserved = [*adjust, *(name for pair in survival.values() for name in pair)]
@@ -112,35 +116,33 @@ def associate(
             planned.append((name, design, significance.linear if numeric else significance.anova))
     planned += [(name, _outcome(table, *pair), significance.cox) for name, pair in survival.items()]
 
-    rows, all_scores, informed = [], fit.scores, fit.informed.to_numpy()
-    by_samples: dict[bytes, list[int]] = {}  # modules on the same samples are tested together
-    for k in chosen:
-        by_samples.setdefault(informed[:, k].tobytes(), []).append(k)
-    for group in by_samples.values():
-        scores = all_scores.loc[:, all_scores.columns.get_level_values("module").isin(group)]
+    rows = []
+    for group in chosen.by_samples(range(len(chosen.names))):
         for name, design, test in planned:
-            used = informed[:, group[0]] & np.isfinite(np.hstack([design, base])).all(axis=1)
-            values = scores.to_numpy()[used]
+            used = chosen.informed[group[0]] & np.isfinite(np.hstack([design, base])).all(axis=1)
+            values = chosen.scores[group].T[used]
             if centered and test is not significance.cox:
                 values = _with_equal_sd(values, cohort[used])
-            results = zip(scores.columns, test(values, design[used], base[used]), strict=False)
-            rows += [(*key, name, test.__name__, used.sum(), *numbers) for key, numbers in results]
+            results = zip(group, test(values, design[used], base[used]), strict=False)
+            rows += [(k, name, test.__name__, used.sum(), *numbers) for k, numbers in results]
     if centered:
         rows += _tests_of_means(fit, designs, cohort, generator(seed))
     if ids := [name for name, design in designs.items() if design is None]:
         message = f"Not tested, since nearly every sample has a value of its own: {listing(ids)}."
         warnings.warn(message, DataWarning, stacklevel=2)
     result = pd.DataFrame(rows, columns=COLUMNS + RESULTS).dropna(subset="p_value")
-    if chosen and (
+    if len(chosen.names) and (
         failed := [name for name, *_ in planned if name not in set(result["covariate"])]
     ):
         reason = "too few samples differ in them, or the fit failed"
         warnings.warn(f"Not tested, since {reason}: {listing(failed)}.", DataWarning, stacklevel=2)
-    return significance.with_q_values(result.astype({"component": "Int64"}))
+    result = chosen.named(result)
+    result[result.columns[0]] = result.iloc[:, 0].astype(object).where(lambda c: c.notna(), MEANS)
+    return significance.with_q_values(result)
 
 
 def _with_equal_sd(scores: Floats, cohort: Ints) -> Floats:
-    """Give the column sets one sd, for components whose sds differ too much for a pooled test."""
+    """Give the column sets one sd, for scores whose sds differ too much for a pooled test."""
     codes, counts = np.unique(cohort, return_counts=True)
     large = codes[counts >= FEWEST_FOR_SD]
     if len(large) < 2:
@@ -197,7 +199,7 @@ def _tests_of_means(
             gram = _gram(fit, samples) if gram is None else gram
             among = gram[known.index][:, known.index]
             result = significance.permutation(among, known.to_numpy(), sets, rng)
-            yield MEANS, None, name, "permutation", len(known), *result
+            yield -1, name, "permutation", len(known), *result
 
 
 def _gram(fit: Decomposition, samples: Ints) -> Floats:

@@ -8,17 +8,18 @@ import pandas as pd
 from linkedmf.classic.common.regressions import observed_means
 from linkedmf.core.errors import InputError
 from linkedmf.core.grid.linked import LinkedMatrices, as_linked
-from linkedmf.core.grid.presence import COLS
+from linkedmf.core.grid.presence import COLS, Support
 from linkedmf.core.preprocess.preparation import Preparation
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.seeds import generator
-from linkedmf.tools.access import chosen_modules, column_set_codes, removed_set_means
+from linkedmf.tools.access import check_fit, column_set_codes, removed_set_means
+from linkedmf.tools.selection import select
 
 NEIGHBORS = 10
 MOST_SAMPLES = 2000  # among which neighbours are sought, since every pair is compared
 
 
-def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
+def remove_batch(fit: Decomposition, *, factors: Any = None, modules: Any = None) -> LinkedMatrices:
     """Return the data without its batch-specific modules, and with the batches' means made equal.
 
     The batches are the fit's column sets. Holes stay holes, and values are on the input's scale.
@@ -28,6 +29,9 @@ def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
     ----------
     fit : Decomposition
         A fit by any method.
+    factors : str or list of str, optional
+        The names of factors to remove in place of modules, such as one that follows the run order.
+        The fit may then have one column set.
     modules : int or list of int, optional
         The positions of the modules to remove. By default, those that leave out a column set in
         which their row sets were observed. Biology that only some batches have goes with them.
@@ -44,13 +48,16 @@ def remove_batch(fit: Decomposition, *, modules: Any = None) -> LinkedMatrices:
     >>> lmf.tl.remove_batch(lmf.ev_bidifac(data)).shape
     (200, 90)
     """
-    chosen, data, preparation = chosen_modules(fit, modules), fit.data, fit.preparation
-    _check_batches(data)
+    check_fit(fit)
+    data, preparation = fit.data, fit.preparation
     observed = np.array([[block is not None for block in row] for row in data.blocks])
-    supports = [fit.modules[k].support for k in chosen]
-    if modules is None:
-        supports = [s for s in supports if np.delete(observed[list(s.rows)], s.cols, axis=1).any()]
-    unwanted = fit.with_model(modules={s: fit.model.modules[s] for s in supports}).signal()
+    if factors is None:
+        _check_batches(data)
+    if factors is None and modules is None:
+        supports = enumerate(module.support for module in fit.modules)
+        modules = [k for k, s in supports if np.delete(observed[list(s.rows)], s.cols, 1).any()]
+    chosen, whole = select(fit, factors, modules), Support.everything(*observed.shape)
+    unwanted = fit.with_model(modules={whole: (chosen.left, chosen.right)}).signal()
     spans, centered, cleaned = data.axes[COLS].spans, removed_set_means(fit), []
     for i, family in enumerate(preparation.families):
         if family.name == "binary":

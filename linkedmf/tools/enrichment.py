@@ -1,4 +1,4 @@
-"""Gene sets whose members follow a component more than other genes do."""
+"""Gene sets whose members follow a factor more than other genes do."""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -11,16 +11,16 @@ import scipy
 
 from linkedmf.classic.common.regressions import observed_means
 from linkedmf.core.errors import InputError, check_count, listing, quote
-from linkedmf.core.grid.presence import COLS
 from linkedmf.core.inputs.alignment import EXAMPLES
 from linkedmf.core.memory import check_dense
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.io.tables.files import read_text
 from linkedmf.linalg.arrays import Floats, Sparse
-from linkedmf.tools.access import chosen_modules, standardized
+from linkedmf.tools.access import standardized
+from linkedmf.tools.selection import select
 from linkedmf.tools.significance import with_q_values
 
-COLUMNS = ["module", "component", "row_set", "gene_set"]
+COLUMNS = ["position", "row_set", "gene_set"]
 RESULTS = ["size", "correlation", "statistic", "p_value"]
 FEWEST_VALUES = 5  # of a feature, for its correlation with the scores to count
 BYTES_PER_CELL = 32  # four copies of a row set
@@ -64,14 +64,16 @@ def enrich(
     fit: Decomposition,
     gene_sets: str | os.PathLike[str] | Mapping[str, Collection[str]],
     *,
+    factors: Any = None,
     modules: Any = None,
     genes: Mapping[Any, str] | Callable[[Any], str] | None = None,
     min_size: int = 5,
 ) -> pd.DataFrame:
-    """Test whether a set's features correlate with a component more, or less, than the others do.
+    """Test whether a set's features correlate with a factor more, or less, than the others do.
 
     Genes that move together are not independent observations. As in CAMERA, the variance of a set's
-    mean is inflated by the correlation that its members keep once the component is taken out.
+    mean is inflated by the correlation that its members keep once the factor is taken out.
+    A factor is tested in the row sets where it has a loading that stands out from the noise.
 
     Parameters
     ----------
@@ -79,8 +81,11 @@ def enrich(
         A fit by any method.
     gene_sets : str, path-like or dict
         A GMT file, or a dict from a set's name to its genes. Letter case is ignored.
-    modules : int or list of int, optional
-        The positions of the modules to test. By default, all.
+    factors : str or list of str, optional
+        The names of the factors to test, such as "F1". By default, all.
+    modules : int, list of int or "all", optional
+        The positions of modules whose components to test in place of factors. The table then has
+        `module` and `component` in place of `factor`.
     genes : dict or callable, optional
         Gives the gene of a feature whose label is something else, such as a site or a probe. By
         default the labels are the genes.
@@ -90,7 +95,7 @@ def enrich(
     Returns
     -------
     DataFrame
-        By `module`, `component`, `row_set` and `gene_set`, the smallest `p_value` first. The
+        By `factor`, `row_set` and `gene_set`, the smallest `p_value` first. The
         `statistic` is positive if the set rises with the scores, `size` counts its members, and
         `correlation` is that among them. `q_value` controls the false discovery rate over the
         whole table.
@@ -104,12 +109,12 @@ def enrich(
     --------
     >>> import linkedmf as lmf
     >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
-    >>> highest = fit.modules[0].loadings.loc["rna"].iloc[:, 0].nlargest(15).index
-    >>> lmf.tl.enrich(fit, {"highest": highest})[["module", "row_set", "size"]].head(1)
-       module row_set  size
-    0       0     rna    15
+    >>> highest = fit.factors.loadings.loc["rna", "F1"].nlargest(15).index
+    >>> lmf.tl.enrich(fit, {"highest": highest})[["factor", "row_set", "size"]].head(1)
+      factor row_set  size
+    0     F1     rna    15
     """
-    chosen, (rows, cols) = chosen_modules(fit, modules), fit.data.axes
+    chosen, (rows, cols) = select(fit, factors, modules), fit.data.axes
     check_count("min_size", min_size, 2)
     sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
     pairs = [(s, gene) for s, members in enumerate(sets.values()) for gene in members]
@@ -122,15 +127,13 @@ def enrich(
             continue
         check_dense((len(labels), sum(cols.sizes)), BYTES_PER_CELL)
         values = standardized(fit, i, np.arange(len(labels)), list(map(np.arange, cols.sizes)))
-        matched, supports = True, {k: fit.modules[k].support for k in chosen}
-        covering = {k: support.cols for k, support in supports.items() if i in support.rows}
-        for col_sets in dict.fromkeys(covering.values()):  # modules on these are tested together
-            group = [k for k in covering if covering[k] == col_sets]
-            inside = cols.within(col_sets) & ~np.isnan(values).all(axis=0)
-            scores = np.vstack([fit.modules[k].components[COLS][:, inside] for k in group])
-            table = _camera(values[:, inside], scores, membership, min_size)
-            keys = np.array([(k, c) for k in group for c in range(fit.modules[k].rank)])
-            table["module"], table["component"] = keys[table["component"]].T
+        matched, covering = True, np.flatnonzero(chosen.loadings[:, rows.spans[i]].any(axis=1))
+        for group in chosen.by_samples(covering.tolist()):
+            inside = chosen.informed[group[0]] & ~np.isnan(values).all(axis=0)
+            if inside.sum() < FEWEST_VALUES:
+                continue
+            table = _camera(values[:, inside], chosen.right[group][:, inside], membership, min_size)
+            table["position"] = np.array(group)[table["position"]]
             table["gene_set"] = names[table["gene_set"]]
             tables.append(table.assign(row_set=rows.name_index[[i] * len(table)]))
     if not matched:
@@ -140,7 +143,8 @@ def enrich(
             f"{listing(rows.labels[0], EXAMPLES)}. Map them with genes=."
         )
     columns = COLUMNS + RESULTS
-    return with_q_values(pd.concat(tables)[columns] if tables else pd.DataFrame(columns=columns))
+    table = pd.concat(tables)[columns] if tables else pd.DataFrame(columns=columns)
+    return with_q_values(chosen.named(table))
 
 
 def _membership(listed: pd.DataFrame, labels: pd.Index, genes: Any, count: int) -> Sparse:
@@ -176,10 +180,10 @@ def _camera(values: Floats, scores: Floats, membership: Sparse, min_size: int) -
     gap = (membership @ z) / sizes * total / others
     pooled = (np.sum(z**2, axis=0) - gap**2 * sizes * others / total) / (total - 2)
     t = gap / np.sqrt(pooled * (np.maximum(inflation, 1) / sizes + 1 / others))
-    gene_set, component = np.indices(t.shape).reshape(2, -1)
+    gene_set, position = np.indices(t.shape).reshape(2, -1)
     return pd.DataFrame(
         {
-            "component": component,
+            "position": position,
             "gene_set": tested[gene_set],
             "size": sizes[gene_set, 0].astype(int),
             "correlation": ((inflation - 1) / (sizes - 1)).ravel(),

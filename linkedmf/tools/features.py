@@ -1,4 +1,4 @@
-"""Which features make up a component."""
+"""Which features make up a factor."""
 
 from itertools import product
 from typing import Any
@@ -9,60 +9,68 @@ import pandas as pd
 from linkedmf.core.errors import check_count
 from linkedmf.core.grid.presence import ROWS
 from linkedmf.core.result.decomposition import Decomposition
-from linkedmf.linalg.arrays import Floats, spans
+from linkedmf.linalg.arrays import Floats
 from linkedmf.linalg.factors import principal_axes
-from linkedmf.tools.access import chosen_modules
+from linkedmf.tools.selection import Selection, chosen_modules, select
 
 MOST_STEPS, TOLERANCE = 200, 1e-6  # the relative gain in varimax's criterion
 
 
-def top_features(fit: Decomposition, *, n: int = 10, modules: Any = None) -> pd.DataFrame:
-    """Return the n features of each row set that each component moves most, against their noise.
+def top_features(
+    fit: Decomposition, *, n: int = 10, factors: Any = None, modules: Any = None
+) -> pd.DataFrame:
+    """Return the n features of each row set that each factor moves most, against their noise.
+
+    Only loadings that stand out from the noise are listed, so a row set can have fewer, or none.
 
     Parameters
     ----------
     fit : Decomposition
         A fit by any method.
     n : int, default 10
-        The number of features for each component and row set.
-    modules : int or list of int, optional
-        The positions of the modules to list. By default, all.
+        The number of features for each factor and row set.
+    factors : str or list of str, optional
+        The names of the factors to list, such as "F1". By default, all.
+    modules : int, list of int or "all", optional
+        The positions of modules whose components to list in place of factors. The table then has
+        `module` and `component` in place of `factor`.
 
     Returns
     -------
     DataFrame
-        `module`, `component`, `row_set`, `feature` and `rank`; the `loading`, on the model's scale;
-        and the `weight`, which is the loading over the feature's noise sd and gives the order.
+        `factor`, `row_set`, `feature` and `rank`; the `loading`, on the model's scale; and the
+        `weight`, which is the loading over the feature's noise sd and gives the order.
 
     Examples
     --------
     >>> import linkedmf as lmf
     >>> fit = lmf.ev_bidifac(lmf.simulate({"rna": 150, "protein": 100}, 60, rank=1).data)
-    >>> lmf.tl.top_features(fit, n=2, modules=0)["row_set"].tolist()
+    >>> lmf.tl.top_features(fit, n=2, factors="F1")["row_set"].tolist()
     ['rna', 'rna', 'protein', 'protein']
     """
+    return strongest_features(fit, select(fit, factors, modules), n)
+
+
+def strongest_features(fit: Decomposition, chosen: Selection, n: int) -> pd.DataFrame:
+    """Return the table of `top_features`."""
     check_count("n", n, 1)
-    chosen, (rows, cols), table = chosen_modules(fit, modules), fit.data.axes, []
-    for k in sorted(chosen):
-        module = fit.modules[k]
-        samples = sum(cols.sizes[j] for j in module.support.cols)
-        loadings, row_sets = module.loading_values, module.support.rows
-        within = zip(row_sets, spans(rows.sizes[i] for i in row_sets), strict=True)
-        for c, (i, span) in product(range(module.rank), within):
-            weights = module.components[ROWS][c, rows.spans[i]] / np.sqrt(samples)
-            top = np.argpartition(-np.abs(weights), min(n, len(weights)) - 1)[:n]
-            top = top[np.lexsort((top, -np.abs(weights[top])))]
-            for rank, f in enumerate(top[weights[top] != 0], 1):
-                loading = loadings[span.start + f, c]
-                table.append((k, c, rows.names[i], rows.labels[i][f], rank, loading, weights[f]))
-    columns = ["module", "component", "row_set", "feature", "rank", "loading", "weight"]
-    return pd.DataFrame(table, columns=columns)
+    rows, table = fit.data.axes[ROWS], []
+    for k, (i, span) in product(range(len(chosen.names)), enumerate(rows.spans)):
+        loadings = chosen.loadings[k, span]
+        weights = np.where(loadings != 0, chosen.left[k, span], 0)
+        top = np.argpartition(-np.abs(weights), min(n, len(weights)) - 1)[:n]
+        top = top[np.lexsort((top, -np.abs(weights[top])))]
+        for rank, f in enumerate(top[weights[top] != 0], 1):
+            table.append((k, rows.names[i], rows.labels[i][f], rank, loadings[f], weights[f]))
+    columns = ["position", "row_set", "feature", "rank", "loading", "weight"]
+    return chosen.named(pd.DataFrame(table, columns=columns))
 
 
 def rotate(fit: Decomposition, *, modules: Any = None) -> Decomposition:
     """Return the fit with each module's components rotated by varimax, toward few features each.
 
-    Every module's signal stays the same, and its scores stay uncorrelated.
+    Every module's signal stays the same, and its scores stay uncorrelated. `fit.factors`, which
+    are rotated already, do not change: give a tool `modules=` to see these components.
 
     Parameters
     ----------

@@ -1,6 +1,6 @@
-"""Statistical tests. Each takes samples × components, the covariate, and what to adjust for.
+"""Statistical tests. Each takes samples × factors, the covariate, and what to adjust for.
 
-Each returns (effect, r2, statistic, p) for every component, or nothing if the data allows no test.
+Each returns (effect, r2, statistic, p) for every factor, or nothing if the data allows no test.
 statsmodels is slow to import, so the other tools and the figures do not wait for it.
 """
 
@@ -30,7 +30,7 @@ def anova(scores: Floats, covariate: Floats, base: Floats) -> Any:
     if not present.size or len(scores) <= LEAST_DOF:
         return []
     # Regressing the adjustment out of the scores and the covariate gives the same test as the full
-    # model (Frisch and Waugh), for all components at once.
+    # model (Frisch and Waugh), for all factors at once.
     adjusted = OLS(np.hstack([scores, present]), _basis(base), hasconst=True).fit()
     residuals, design = np.split(adjusted.resid, [scores.shape[1]], axis=1)
     basis = _basis(design)

@@ -13,6 +13,7 @@ from linkedmf.linalg.arrays import spans
 from linkedmf.tools.access import check_fit
 
 DENOMINATORS = {
+    "factor": "the row set's observed sum of squares, with that between column sets",
     "module": "the row set's observed sum of squares, with that between column sets",
     "component": "the row set's observed sum of squares, with that between column sets",
     "block": "the block's observed sum of squares about the fitted means",
@@ -24,11 +25,11 @@ DENOMINATORS = {
 def variance_explained(
     fit: Decomposition,
     *,
-    by: Literal["module", "component", "block", "feature", "total"] = "module",
+    by: Literal["factor", "module", "component", "block", "feature", "total"] = "factor",
 ) -> pd.DataFrame:
     """Return the `share` of variance that is explained, with its `denominator` in words.
 
-    Shares come from observed cells, on the model's scale. Where components overlap each gets its
+    Shares come from observed cells, on the model's scale. Where factors overlap each gets its
     Shapley share, so those of one row set can be added, and their total never passes 1. A share can
     be slightly negative.
 
@@ -36,17 +37,18 @@ def variance_explained(
     ----------
     fit : Decomposition
         A fit by any method.
-    by : {"module", "component", "block", "feature", "total"}, default "module"
-        With "module", each source (a module, the means between column sets, or noise) has a row
-        in each row set, and with "component" each component has. "block" and "feature" give the
-        share of all the modules together. "total" gives each source's share of the whole grid.
+    by : {"factor", "module", "component", "block", "feature", "total"}, default "factor"
+        With "factor" each factor has a row in each row set. With "module" each source has: a
+        module, the means between column sets, or noise. With "component" each module's components
+        have. "block" and "feature" give the share of the whole signal. "total" gives each source's
+        share of the whole grid.
 
     Returns
     -------
     DataFrame
-        The `share` and its `denominator`, after the columns that name a row: `source` and
-        `row_set`; `module`, `component` and `row_set`; `row_set` and `col_set`; `row_set` and
-        `feature`; or `source` alone.
+        The `share` and its `denominator`, after the columns that name a row: `factor` and
+        `row_set`; `source` and `row_set`; `module`, `component` and `row_set`; `row_set` and
+        `col_set`; `row_set` and `feature`; or `source` alone.
 
     Examples
     --------
@@ -58,7 +60,9 @@ def variance_explained(
     check_fit(fit)
     check_choice("by", by, tuple(DENOMINATORS))
     summary = fit.summary()
-    if by == "block":
+    if by == "factor":
+        table = _by_factor(fit, summary)
+    elif by == "block":
         blocks = summary[summary["source"] == NOISE]
         explained = fit.variance_explained.stack().dropna().to_numpy()
         table = blocks[["row_set", "col_set"]].assign(share=explained)
@@ -75,6 +79,19 @@ def variance_explained(
         weighted = table["share"] * table["row_set"].map(counts) / sum(counts.values())
         table = weighted.groupby(table["source"], sort=False).sum().rename("share").reset_index()
     return table.assign(denominator=DENOMINATORS[by]).reset_index(drop=True)
+
+
+def _by_factor(fit: Decomposition, summary: pd.DataFrame) -> pd.DataFrame:
+    """Add up the factors' shares of the blocks, each weighted by its share of its row set."""
+    (rows, cols), explained = fit.data.axes, fit.factors.variance_explained
+    weights = np.zeros((len(rows.names), len(cols.names)))
+    within = summary.loc[summary["source"] != BETWEEN, ["row_set", "col_set", "share_of_row_set"]]
+    for row_set, col_set, share in within.to_numpy():
+        weights[rows.position(row_set), cols.position(col_set)] += share
+    shares = np.nansum(explained.to_numpy().reshape(-1, *weights.shape) * weights, axis=2)
+    factor, row_set = np.indices(shares.shape).reshape(2, -1)
+    names = {"factor": explained.index[factor], "row_set": rows.name_index[row_set]}
+    return pd.DataFrame(names).assign(share=shares.ravel())
 
 
 def _by_feature_or_component(fit: Decomposition, summary: pd.DataFrame, by: str) -> pd.DataFrame:

@@ -70,6 +70,22 @@ def test_fit_writes_tables_that_rebuild_the_data(tmp_path):
     )
     assert residual.to_numpy().std() == pytest.approx(0.95, abs=0.05)
     assert load(tmp_path / "summary.tsv").loc["module 0", "rank"].tolist() == [2] * 4
+    fit, factors = lmf.load(tmp_path / "fit.h5"), load(tmp_path / "factors.tsv")
+    assert list(scores.columns) == list(factors.index) == list(fit.factors.scores.columns)
+    shares = lmf.tl.variance_explained(fit).query("row_set == 'protein'")["share"]
+    np.testing.assert_allclose(factors["share of protein"], shares)
+    sparse = load(tmp_path / "sparse_loadings.tsv", index_col=[0, 1])
+    np.testing.assert_allclose(sparse, fit.factors.loadings)
+
+
+def test_the_limits_reach_the_fit(tmp_path):
+    limits = "--tol", 0, "--max-cycles", 2, "--max-rank", 2
+    result = run("fit", *TABLES, *limits, "--out", tmp_path)
+    assert "NOT converged after 2 cycles" in result.stdout
+    assert list(load(tmp_path / "factors.tsv").index) == ["F1", "F2"]
+    assert lmf.load(tmp_path / "fit.h5").settings["tol"] == 0
+    refused = run("fit", *TABLES, *limits[4:], "--method", "jive", "--out", tmp_path / "jive")
+    assert "takes no --max-rank" in refused.stderr
 
 
 def test_options_reach_the_fit_and_rank_zero_is_written(tmp_path):
@@ -136,7 +152,7 @@ def test_an_error_is_one_message_and_writes_nothing(arguments, message, tmp_path
 
 def test_long_work_shows_progress_unless_quiet(tmp_path, monkeypatch):
     monkeypatch.setattr(job, "SECONDS_PER_LINE", 0)
-    assert "Refining: cycle" in run("fit", *TABLES, "--out", tmp_path / "a").stderr
+    assert "Descending: cycle" in run("fit", *TABLES, "--out", tmp_path / "a").stderr
     assert run("fit", *TABLES, "--out", tmp_path / "b", "--quiet").stderr == ""
 
 

@@ -70,9 +70,31 @@ def test_results_follow_the_conventions_of_scverse(mdata, tmp_path):
         < 0.1
     )
     mdata.write(tmp_path / "out.h5mu")
-    assert mudata.read_h5mu(tmp_path / "out.h5mu").uns["linkedmf"]["families"]["rna"] == "counts"
+    stored = mudata.read_h5mu(tmp_path / "out.h5mu").uns["linkedmf"]
+    assert stored["families"]["rna"] == "counts"
+    scores = fit.factors.scores.droplevel(0).loc[mdata.obs_names]
+    np.testing.assert_allclose(mdata.obsm["X_linkedmf"], scores * stored["factors"]["weight"])
     with pytest.raises(lmf.InputError, match="nothing for '0'"):
         lmf.annotate(anndata.AnnData(np.eye(2)), fit)
+
+
+def test_one_unusual_sample_does_not_dominate_the_embedding():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(3, 200))[np.arange(90) % 3] + rng.normal(size=(90, 200))
+    values[0] += 8 * rng.normal(size=200)
+    lmf.annotate(adata := anndata.AnnData(values), lmf.ev_bidifac(adata))
+    carried = adata.uns["linkedmf"]["factors"]["carrier"] == "0"
+    variances = adata.obsm["X_linkedmf"].var(axis=0)
+    assert carried.any()
+    assert variances[carried].sum() < 0.1 * variances.sum()
+
+
+def test_a_fit_of_rank_zero_is_written(tmp_path):
+    adata = anndata.AnnData(np.random.default_rng(0).normal(size=(40, 60)))
+    adata.obs["batch"] = ["a", "b"] * 20
+    lmf.annotate(adata, lmf.ev_bidifac(lmf.LinkedMatrices.from_anndata(adata, col_sets="batch")))
+    adata.write_h5ad(tmp_path / "out.h5ad")
+    assert adata.obsm["X_linkedmf"].shape == adata.obsm["X_linkedmf_shared"].shape == (40, 0)
 
 
 def test_mofax_opens_the_export(tmp_path):
@@ -82,12 +104,11 @@ def test_mofax_opens_the_export(tmp_path):
     lmf.to_mofa(fit, path := tmp_path / "model.hdf5")
     model = mofax.mofa_model(str(path))
     assert (model.views, model.groups, model.shape) == (["rna", "pro_tein"], ["b", "a"], (70, 300))
-    np.testing.assert_array_equal(
-        model.get_factors(df=True).loc[fit.scores.loc["a"].index], fit.scores.loc["a"]
-    )
-    np.testing.assert_array_equal(model.get_weights(views="rna"), fit.loadings.loc["rna"])
+    scores, loadings = fit.factors.scores.loc["a"], fit.factors.dense_loadings.loc["rna"]
+    np.testing.assert_array_equal(model.get_factors(df=True).loc[scores.index], scores)
+    np.testing.assert_array_equal(model.get_weights(views="rna"), loadings)
     centered = fit.data["rna", "a"].sub(fit.means.loc["rna", "a"], axis=0)
-    rest = centered - np.outer(fit.loadings.loc["rna", (0, 0)], fit.scores.loc["a", (0, 0)])
+    rest = centered - np.outer(loadings["F1"], scores["F1"])
     r2 = model.get_r2().query("Factor == 'Factor1' and View == 'rna' and Group == 'a'")["R2"].item()
     assert r2 == pytest.approx(100 * (1 - np.nansum(rest**2) / np.nansum(centered**2)))
     model.close()

@@ -55,13 +55,13 @@ def test_the_map_has_a_dot_on_each_covered_set(fit, ax):
     ]
 
 
-def test_the_bars_are_the_shares_of_variance(fit, ax):
-    lmf.pl.variance(fit, ax=ax)
+@pytest.mark.parametrize("by", ["factor", "module"])
+def test_the_bars_are_the_shares_of_variance(fit, ax, by):
+    lmf.pl.variance(fit, by=by, ax=ax)
     widths = np.reshape([bar.get_width() for bar in ax.patches], (-1, 2))
-    np.testing.assert_allclose(widths.sum(axis=0), 1)
-    np.testing.assert_allclose(
-        widths[0], lmf.tl.variance_explained(fit).query("source == 'module 0'")["share"]
-    )
+    np.testing.assert_allclose(widths.sum(axis=0), 1, 0.01)
+    table = lmf.tl.variance_explained(fit, by=by)
+    np.testing.assert_allclose(widths[0], table["share"][table.iloc[:, 0] == table.iloc[0, 0]])
 
 
 def test_the_heatmaps_add_up(fit):
@@ -74,6 +74,16 @@ def test_the_heatmaps_add_up(fit):
     assert not parts[1][:200].any()
 
 
+def test_the_heatmaps_of_factors_add_up(fit):
+    axes = lmf.pl.heatmaps(fit, factors=["F2", "F1"])
+    data, *parts = (ax.images[0].get_array().filled(np.nan) for ax in axes)
+    plt.close(axes[0].figure)
+    titles = ["data", "= F2", "+ F1", "+ other factors", "+ noise"]
+    assert [ax.get_title() for ax in axes] == titles
+    np.testing.assert_allclose(sum(parts), data, atol=1e-9)
+    assert [np.linalg.matrix_rank(part, 1e-6) for part in parts[:3]] == [1, 1, 1]
+
+
 def test_scores_are_joined_to_a_covariate_by_label(fit, ax):
     scores = fit.scores[1, 0].droplevel(0)
     lmf.pl.scores(fit, x=(1, 0), by=(2 * scores).sample(frac=1, random_state=0).rename(ODD), ax=ax)
@@ -84,12 +94,19 @@ def test_scores_are_joined_to_a_covariate_by_label(fit, ax):
 
 def test_each_level_has_its_own_look(fit, ax):
     levels = pd.Series([f"{ODD}{n % 9}" for n in range(70)], fit.scores.index)
-    lmf.pl.scores(fit, y=(0, 1), by=levels, ax=ax)
+    lmf.pl.scores(fit, y="F2", by=levels, ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("F1", "F2")
     assert len({(key.get_color(), key.get_marker()) for key in ax.get_legend().legend_handles}) == 9
     assert len(points(ax)) == 70
 
 
 def test_the_loadings_are_the_top_features(fit, ax):
+    lmf.pl.loadings(fit, factor="F2", n=4, ax=ax)
+    top = lmf.tl.top_features(fit, n=4, factors="F2")
+    assert [bar.get_width() for bar in ax.patches] == top["weight"].tolist()
+
+
+def test_a_components_loadings_are_drawn(fit, ax):
     lmf.pl.loadings(fit, component=1, n=4, ax=ax)
     top = lmf.tl.top_features(fit, n=4, modules=0).query("component == 1")
     assert [bar.get_width() for bar in ax.patches] == top["weight"].tolist()

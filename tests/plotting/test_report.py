@@ -88,7 +88,23 @@ def test_labels_stay_text_in_the_workbook(folder):
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert {cell.data_type for cell in cells if str(cell.value).startswith(FORMULA)} == {"s"}
     fit = lmf.load(folder / "fit.h5")
-    assert book["variance"]["C2"].value == pytest.approx(lmf.tl.variance_explained(fit)["share"][0])
+    assert book["variance"]["C2"].value == pytest.approx(
+        lmf.tl.variance_explained(fit, by="module")["share"][0]
+    )
+    assert book["factors"]["B2"].value == pytest.approx(fit.factors.share["F1"])
+
+
+def test_the_methods_name_only_what_was_done(tmp_path):
+    data = lmf.simulate({"rna": 100, "protein": 80}, 50, rank=1).data
+    dose = data["rna", "all"].iloc[0].rename("dose")
+    pages = []
+    for options in ({}, {"noise": "block", "center": False}):
+        lmf.report(lmf.ev_bidifac(data, **options), tmp_path / "a.html", covariates=dose)
+        pages.append((tmp_path / "a.html").read_text("utf-8").partition('id="methods"')[2])
+    for text in ("a variant of EV-BIDIFAC", "canonical correlations"):
+        assert [text in page for page in pages] == [True, False]
+    for text, made in {"linear regression": True, "Cox": False, "specific to": False}.items():
+        assert (text in pages[0]) == made
 
 
 def test_a_fit_of_rank_zero_has_a_report(tmp_path):

@@ -12,7 +12,7 @@ from tests.support import without_notes
 
 @pytest.fixture(scope="module")
 def table(fit):
-    rng, score = np.random.default_rng(0), fit.scores[0, 0].droplevel(0)
+    rng, score = np.random.default_rng(0), fit.factors.scores["F1"].droplevel(0)
     noise = rng.normal(size=(3, len(score)))
     table = pd.DataFrame(
         {
@@ -29,7 +29,7 @@ def table(fit):
 
 
 def row(found, covariate):
-    return found.query(f"module == 0 and component == 0 and covariate == '{covariate}'").iloc[0]
+    return found.query(f"factor == 'F1' and covariate == '{covariate}'").iloc[0]
 
 
 def test_each_type_gets_its_test_with_the_adjustment(fit, table):
@@ -54,7 +54,7 @@ def test_each_type_gets_its_test_with_the_adjustment(fit, table):
 
 def test_survival_finds_the_planted_hazard(fit, table):
     found = lmf.tl.associate(fit, table[["time", "event"]], survival={"os": ("time", "event")})
-    assert found.loc[0, ["module", "component", "test"]].tolist() == [0, 0, "cox"]
+    assert found.loc[0, ["factor", "test"]].tolist() == ["F1", "cox"]
     assert found.loc[0, "effect"] == pytest.approx(0.7, abs=0.25)
     assert (
         found.loc[0, "p_value"]
@@ -69,14 +69,26 @@ def test_p_values_are_uniform_under_the_null(fit):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 300)), fit.scores.index)
     found = lmf.tl.associate(fit, pd.concat([noise, noise.gt(0).add_prefix("is")], axis=1))
     assert stats.kstest(found.query("test == 'anova'")["p_value"], "uniform").pvalue > 0.01
-    assert set(found.query("module == 1")["samples"]) == {70}  # the module on one cohort
+    samples = found.groupby("factor")["samples"].max()
+    lone = fit.factors.scores.loc["b"].std().idxmin()  # the factor of one cohort
+    assert (samples.pop(lone), set(samples)) == (70, {120})
+
+
+def test_components_are_tested_if_modules_are_given(fit, table):
+    known = table[["cohort"]].assign(dose=fit.scores[0, 1].droplevel(0))
+    found = lmf.tl.associate(fit, known, modules="all")
+    assert found.loc[0, :"covariate"].tolist() == [0, 1, "dose"]
+    assert found.loc[0, "r2"] == pytest.approx(1)
+    assert len(found) == len(fit.components) + 1
+    assert found.query("module == 'means'")["component"].isna().item()
+    assert set(lmf.tl.associate(fit, known["dose"], factors=["F3", "F2"])["factor"]) == {"F2", "F3"}
 
 
 def test_the_grouping_variable_is_tested_against_the_means(study, fit, table):
     assert lmf.tl.associate(fit, table["cohort"])["p_value"].item() > 0.05
     shifted = {(r, c): study.data[r, c] + (c == "a") for r in study.data.row_sets for c in "ab"}
     found = lmf.tl.associate(lmf.ev_bidifac(lmf.LinkedMatrices(shifted)), table["cohort"])
-    assert found[["module", "test", "p_value"]].to_numpy().tolist() == [
+    assert found[["factor", "test", "p_value"]].to_numpy().tolist() == [
         ["means", "permutation", 0.001]
     ]
 
@@ -99,6 +111,8 @@ def test_a_sample_with_no_data_in_a_module_is_flagged_and_left_out(study, table)
     assert fit.informed[k].tolist() == [False] * 10 + [True] * 110
     assert np.isfinite(fit.scores).all(axis=None)
     assert lmf.tl.associate(fit, table["smoker"], modules=k)["samples"].item() == 110
+    rna_only = fit.factors.variance_explained["protein"].sum(axis=1).idxmin()
+    assert lmf.tl.associate(fit, table["smoker"], factors=rna_only)["samples"].item() == 110
 
 
 @without_notes
@@ -112,7 +126,7 @@ def test_properties_of_cohorts_and_uneven_cohorts_give_no_excess_of_findings():
         fit, pd.DataFrame(rng.random((120, 400)) < np.where(cohort, 0.05, 0.5)[:, None])
     )
     assert (len(of_cohorts), (of_cohorts["q_value"] < 0.05).sum()) == (20, 0)
-    assert np.mean(of_samples.query("module == 0")["p_value"] < 0.05) < 0.09
+    assert np.mean(of_samples.query("factor == 'F1'")["p_value"] < 0.05) < 0.09
 
 
 def test_dates_are_numbers_and_durations_are_times(fit, table):

@@ -14,14 +14,14 @@ from linkedmf.io.hdf5 import new_hdf5
 def to_mofa(fit: Decomposition, path: str | os.PathLike[str]) -> None:
     """Write a fit as a MOFA2 model, which mofax opens.
 
-    Row sets are its views, column sets its groups, and the components of all modules its factors,
-    in the order of `fit.components`. Values are on the model's scale, so every view is Gaussian. A
-    sample whose label recurs in several groups gets its group's name before it.
+    Row sets are its views, column sets its groups, and F1, F2, … its Factor1, Factor2, …, with
+    their dense loadings as the weights. Values are on the model's scale, so every view is Gaussian.
+    A sample whose label recurs in several groups gets its group's name before it.
 
     Parameters
     ----------
     fit : Decomposition
-        A fit by any method, with at least one module.
+        A fit by any method, with at least one factor.
     path : str or path-like
         The HDF5 file to write. An existing file is replaced only once the new one is whole.
 
@@ -36,10 +36,10 @@ def to_mofa(fit: Decomposition, path: str | os.PathLike[str]) -> None:
     ['rna' 'protein']
     """
     if not isinstance(fit, Decomposition) or not fit.modules:
-        raise InputError("to_mofa takes a fit that has a module.")
+        raise InputError("to_mofa takes a fit that has a factor.")
     rows, cols = fit.data.axes
     views, groups = _names(rows.names), _names(cols.names)
-    scores, loadings = fit.scores.to_numpy(), fit.loadings.to_numpy()
+    scores, loadings = fit.factors.scores.to_numpy(), fit.factors.dense_loadings.to_numpy()
     recurring = not cols.index.get_level_values("sample").is_unique
     with new_hdf5(path) as file:
         file["views/views"], file["groups/groups"] = _texts(views), _texts(groups)

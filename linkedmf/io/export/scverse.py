@@ -17,6 +17,7 @@ from linkedmf.core.inputs.tables import NOUNS
 from linkedmf.core.memory import check_dense
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.imputation.result import Imputation
+from linkedmf.io.export.factors import embedding_weights, factor_list
 from linkedmf.linalg.arrays import Floats, Ints
 
 
@@ -27,9 +28,11 @@ def annotate(container: Any, result: Decomposition | Imputation, *, key: str = "
     `uns["linkedmf"]`. An imputation writes `layers["linkedmf_imputed"]` and
     `layers["linkedmf_imputed_sd"]`. In a MuData the layers are each modality's.
 
-    Scores are weighted by the strength of their components, like principal components, so that
-    distances between them suit `scanpy.pp.neighbors(use_rep="X_linkedmf")`. With several column
-    sets, `obsm["X_linkedmf_shared"]` has only the modules that they all share, which mixes batches.
+    The columns of `X_linkedmf` are the scores of F1, F2, …, each weighted by how much it moves the
+    standardised features, so that distances suit `scanpy.pp.neighbors(use_rep="X_linkedmf")`. With
+    several column sets, `obsm["X_linkedmf_shared"]` has the factors of only the modules that they
+    all share, which mixes batches.
+
     A feature that the fit left out has zero loadings, and NaN in the layers. Layers are dense, so
     a sparse or backed modality of over 17 million cells gets them only if it has holes to fill.
 
@@ -118,14 +121,15 @@ def _write_fit(
     samples: Ints,
     key: str,
 ) -> None:
-    scores, components = fit.scores, fit.components
-    weights: Floats = components["strength"].to_numpy() / np.sqrt(components["samples"].to_numpy())
-    container.obsm[f"X_{key}"] = scores.to_numpy()[samples] * weights
+    weights, cohorts = embedding_weights(fit), len(fit.data.col_sets)
+    container.obsm[f"X_{key}"] = fit.factors.scores.to_numpy()[samples] * weights
     container.obsm.pop(f"X_{key}_shared", None)
-    if len(fit.data.col_sets) > 1:
-        shared = (components["samples"] == len(scores)).to_numpy()
-        container.obsm[f"X_{key}_shared"] = container.obsm[f"X_{key}"][:, shared]
-    loadings = np.vstack([fit.loadings.to_numpy() / weights, np.zeros(len(weights))])
+    if cohorts > 1:
+        modules = {s: pair for s, pair in fit.model.modules.items() if len(s.cols) == cohorts}
+        shared = fit if len(modules) == len(fit.modules) else fit.with_model(modules=modules)
+        scores = shared.factors.scores.to_numpy()[samples]
+        container.obsm[f"X_{key}_shared"] = scores * embedding_weights(shared)
+    loadings = np.vstack([fit.factors.dense_loadings.to_numpy() / weights, np.zeros(len(weights))])
     for name, adata in parts.items():
         adata.varm[f"{key}_loadings"] = loadings[features[name]]
     summary = fit.summary().copy()
@@ -135,7 +139,8 @@ def _write_fit(
     container.uns[key] = {
         "params": {"method": fit.method, **settings},
         "families": {str(name).replace("/", "_"): family for name, family in fit.families.items()},
-        "components": components.reset_index(),
+        "factors": factor_list(fit).assign(weight=weights),
+        "components": fit.components.reset_index(),
         "summary": summary,
     }
 
