@@ -4,6 +4,7 @@ nav:
   - data.md
   - fitting.md
   - interpreting.md
+  - sharing.md
   - imputation.md
   - recommending.md
   - scale.md

@@ -19,6 +19,7 @@ ANALYSIS = [
     "tl.remove_batch(fit)",
     "tl.batch_effect(data)",
     "tl.uniqueness(fit)",
+    "tl.sharing(fit)",
     "tl.stability(fit)",
     *(f"pl.{name}(fit)" for name in FIGURES.split()),
     "pl.missingness(data)",

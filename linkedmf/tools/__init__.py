@@ -2,6 +2,7 @@
 
 from linkedmf.tools.association import associate
 from linkedmf.tools.batches import batch_effect, remove_batch
+from linkedmf.tools.cross_prediction import sharing
 from linkedmf.tools.enrichment import enrich, read_gmt
 from linkedmf.tools.features import rotate, top_features
 from linkedmf.tools.independence import uniqueness
@@ -15,6 +16,7 @@ __all__ = [
     "read_gmt",
     "remove_batch",
     "rotate",
+    "sharing",
     "stability",
     "top_features",
     "uniqueness",

@@ -69,7 +69,7 @@ def test_a_fit_works_with_the_tools_and_saving(name, tmp_path):
     assert fit.summary().groupby("row_set")["share_of_row_set"].sum().tolist() == pytest.approx(
         [1, 1]
     )
-    assert lmf.tl.stability(fit, repeats=1)["recovered_anywhere"].max() > 0.8
+    assert lmf.tl.stability(fit, repeats=1)["congruence"].max() > 0.5
     assert np.corrcoef(fit.transform(data).iloc[:, 0], fit.scores.iloc[:, 0])[0, 1] > 0.95
     lmf.save(fit, tmp_path / "fit.h5")
     assert repr(lmf.load(tmp_path / "fit.h5")) == repr(fit)

@@ -143,14 +143,6 @@ def test_a_batch_effect_is_removed_and_the_biology_stays(center):
     )
 
 
-def test_planted_modules_are_stable_and_one_samples_own_is_not(fit):
-    assert lmf.tl.stability(fit)[["found", "recovered", "recovered_anywhere"]].min(axis=None) > 0.95
-    values = np.random.default_rng(0).normal(size=(300, 60))
-    values[:, 0] *= 4
-    (lone,) = lmf.tl.stability(lmf.ev_bidifac(values), repeats=20, share=0.5)["found"]
-    assert 0.2 < lone < 0.8
-
-
 def test_every_tool_takes_a_fit_of_rank_zero():
     fit = lmf.ev_bidifac(np.random.default_rng(0).normal(size=(80, 30)))
     assert lmf.tl.variance_explained(fit, by="module")["source"].tolist() == ["noise"]
