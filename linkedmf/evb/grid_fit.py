@@ -51,7 +51,7 @@ def _variational(data: LinkedMatrices, options: SolverOptions, xp: Namespace) ->
     modules, penalties = modules_of(signals, presence, listed, options.max_rank)
 
     means, score_means, noise_sd = zip(*map(_means_and_noise, signals), strict=True)
-    weights = [row_set.weight for row_set in row_sets]
+    weights = [signal.precision for signal in signals]
     model = Model(
         modules, means, noise_sd, presence.sizes[1], score_means, penalties, weights=weights
     )

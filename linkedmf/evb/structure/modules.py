@@ -8,7 +8,7 @@ import numpy as np
 
 from linkedmf.core.grid.layouts import observable
 from linkedmf.core.grid.presence import COLS, ROWS, Presence, Support
-from linkedmf.core.result.projection import Penalty, lacking
+from linkedmf.core.result.projection import Penalty
 from linkedmf.evb.structure.sharing import split
 from linkedmf.evb.structure.signals import Signal
 from linkedmf.evb.structure.specificity import Component, by_column_sets
@@ -21,7 +21,6 @@ LEAST_SQUARES = 4.0
 # Samples whose shares of a row set round to the same multiple of this are scored alike.
 SHARE_STEP = 0.05
 RIDGE = 1.0
-RELIEF = 1.0
 
 
 def modules_of(
@@ -134,12 +133,7 @@ def _penalty(
         signals[i].weight * signals[i].share * np.sum(left[:, places[i]] ** 2, axis=1)
         for i in support.rows
     )
-    fullest = sum(signal.shares * signal.state.data.features for signal in inside).max()
-    return Penalty(
-        RIDGE * (1 + m / n) * np.sqrt(squares / (squares + 2 * (m + n))),
-        RELIEF * m / (m + n),
-        int(fullest),
-    )
+    return Penalty(RIDGE * np.sqrt(squares / (squares + 2 * (m + n))))
 
 
 def _scores(
@@ -156,23 +150,19 @@ def _scores(
         [len(a) for a in loadings.values()],
     )
     shares = np.array([signal.shares for signal in signals])
-    features = np.array([signal.state.data.features for signal in signals])
+    ridge = np.diag(np.concatenate([penalty.ridge for penalty in penalties.values()]))
     keys = np.vstack([np.repeat(np.arange(len(widths)), widths), np.ceil(shares / SHARE_STEP)])
     group = np.unique(keys, axis=1, return_inverse=True)[1]
     shares = np.array([(np.bincount(group, share) / np.bincount(group))[group] for share in shares])
     scores, grams = np.zeros((len(group), len(left))), []
     for signal, place, share in zip(signals, places, shares, strict=True):
-        measured = signal.fitted + signal.residual_scores(signal.basis)
-        scores += signal.weight * share[:, None] * measured @ left[:, place].T
-        grams.append(signal.weight * left[:, place] @ left[:, place].T)
+        measured = signal.residual_scores(signal.basis) / signal.shares.clip(1e-9)[:, None]
+        scores += signal.precision * share[:, None] * (signal.fitted + measured) @ left[:, place].T
+        grams.append(signal.precision * left[:, place] @ left[:, place].T)
     for samples in np.split(np.argsort(group), np.cumsum(np.bincount(group))[:-1]):
         share = shares[:, samples[0]]
         active = np.repeat([presence.mask(s, COLS)[samples[0]] for s in supports], ranks)
-        ridge = [
-            p.ridge * (1 - p.relief * lacking((share * features)[list(s.rows)].sum(), p.fullest))
-            for s, p in penalties.items()
-        ]
-        system = np.tensordot(share, grams, 1) + np.diag(np.concatenate(ridge))
+        system = np.tensordot(share, grams, 1) + ridge
         solved = np.linalg.solve(system[np.ix_(active, active)], scores[np.ix_(samples, active)].T)
         scores[samples] = 0
         scores[np.ix_(samples, active)] = solved.T

@@ -57,14 +57,18 @@ def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
             loadings[k][i] = slopes[place].T
     parts = []
     for variates, loading in zip(found, loadings, strict=True):
-        scores, exact = _pooled(variates, loading, signals), True
-        for i, variate in variates.items():
-            leftover = (variate - scores * signals[i].seen[:, None]) @ loading[i].T
-            squares, axes = gram_axes(leftover.T @ leftover)
-            limit = noise_limit(signals[i].seen.sum(), scores.shape[1]) / signals[i].share
-            axes = axes[:, squares > limit]
-            specific[i] += leftover @ axes @ axes.T
-            exact &= not axes.size
+        scores = _pooled(variates, loading, signals)
+        leftovers = {
+            i: (variate - scores * signals[i].seen[:, None]) @ loading[i].T
+            for i, variate in variates.items()
+        }
+        exact = all(
+            np.linalg.eigvalsh(leftover.T @ leftover)[-1] * signals[i].share
+            < noise_limit(signals[i].seen.sum(), scores.shape[1])
+            for i, leftover in leftovers.items()
+        )
+        for i, leftover in () if exact else leftovers.items():
+            specific[i] += leftover
         parts.append(Part(scores, loading, exact))
     for i, scores in enumerate(specific):
         squares, axes = gram_axes(scores.T @ scores)
@@ -117,10 +121,15 @@ def _narrowed(
 
 
 def _visible(scores: Floats, common: Bools, seen: Bools) -> Floats:
-    """Return the axes along which scores vary in the `common` samples, and not only elsewhere."""
-    squares, axes = gram_axes(scores[common].T @ scores[common])
-    totals = np.vecdot(axes.T @ (scores.T @ scores), axes.T)
-    return np.asarray(axes[:, squares * seen.sum() > LEAST_OVERLAP * totals * common.sum()])
+    """Return the axes along which scores vary in the `common` samples.
+
+    Components that live only in the other samples cannot be compared, and are regressed out.
+    """
+    squares, axes = np.linalg.eigh(scores[common].T @ scores[common])
+    gram = axes.T @ (scores.T @ scores) @ axes
+    shown = squares * seen.sum() > LEAST_OVERLAP * np.diag(gram) * common.sum()
+    slopes = np.linalg.lstsq(gram[~shown][:, ~shown], gram[~shown][:, shown])[0]
+    return np.asarray(axes[:, shown] - axes[:, ~shown] @ slopes)
 
 
 def _aligned(members: Variates, signals: Sequence[Signal], found: list[Variates]) -> Variates:

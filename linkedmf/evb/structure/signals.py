@@ -67,10 +67,19 @@ class Signal:
         return float(self.shares.sum() / max(np.count_nonzero(self.seen), 1)) or 1.0
 
     def residual_scores(self, basis: Floats) -> Floats:
-        """Return the residual's coordinates in some orthonormal directions."""
+        """Return the residual's coordinates in some orthonormal directions. Holes count as zero."""
         products = self.state.column_pass([basis] * len(self.levels))
         ratios = np.repeat(self.state.noise.blocks / self.levels, self.state.data.widths)
-        return np.asarray(np.vstack(products) * (ratios / self.shares.clip(1e-9))[:, None])
+        return np.asarray(np.vstack(products) * ratios[:, None])
+
+    @property
+    def precision(self) -> float:
+        """The weight of the row set's data in a sample's scores.
+
+        It is under 1, since the loadings have errors too: their variance is 1 / samples each.
+        """
+        data = self.state.data
+        return float(1 / (1 / data.weight + data.features / max(data.samples.sum(), 1)))
 
     @property
     def weight(self) -> float:

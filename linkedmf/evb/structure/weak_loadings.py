@@ -40,12 +40,13 @@ def with_weak_loadings(signal: Signal, others: Sequence[Signal]) -> Signal:
     if not kept:
         return signal
     added = basis[:, -len(kept) :].astype(data.dtype)
-    measured = signal.residual_scores(added)
+    shrinkage = np.array(kept) / (1 - np.outer(1 - signal.shares, kept))
+    scores = signal.residual_scores(added) * shrinkage
     return replace(
         signal,
         basis=np.hstack([signal.basis, added]),
-        scores=np.hstack([signal.scores, measured * kept]),
-        fitted=np.hstack([signal.fitted, 0 * measured]),
+        scores=np.hstack([signal.scores, scores]),
+        fitted=np.hstack([signal.fitted, 0 * scores]),
     )
 
 

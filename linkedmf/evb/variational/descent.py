@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 # The start ends when the log noise moves by less than this in a cycle, and either no singular value
 # of the residual is rising toward its threshold, or the rank has not grown for so many cycles.
-SETTLED_NOISE, PATIENCE = 0.03, 4
+SETTLED_NOISE, FALLING_NOISE, PATIENCE = 0.03, 0.08, 8
 # The floor of the prior variances in the start. While it is high, a column set in which a
 # component is switched off still shows the rotation which way to go.
 START_PRIOR = 0.5
@@ -48,19 +48,20 @@ def start(data: RowSet, allowed: Sequence[tuple[int, ...]]) -> tuple[State, bool
     """
     grown = state = State.empty(data)
     search, room = Search(state, allowed), data.options.max_rank or np.inf
-    highest = idle = 0
+    highest, failures, growing = 0, 0, True
     for number in range(1, data.options.max_cycles + 1):
         found = grown.row_pass(search.right_vectors())
         state, products = _cycle(grown, found, START_PRIOR, search.left_vectors(found.products))
         state = updates.update_block_noise(state, grown.expected_squares(found))
-        settled = state.noise.distance(grown.noise, data) < SETTLED_NOISE
-        highest, idle = max(highest, state.rank), 0 if state.rank > highest else idle + 1
-        grown = search.with_new_components(
-            state, products, room if idle < PATIENCE or settled else 0
-        )
+        change = state.noise.distance(grown.noise, data)
+        highest, failures = max(highest, state.rank), 0 if state.rank > highest else failures
+        # While the noise still falls fast, the residual is mostly the error of the fit itself.
+        ready = (growing or change < FALLING_NOISE) and failures < PATIENCE
+        grown = search.with_new_components(state, products, room if ready else 0)
+        growing, failures = grown.rank > state.rank, failures + ready
         logger.info("Starting: cycle %d, rank %d", number, grown.rank)
         rising = state.rank < room and any(region.rising for region in search.regions)
-        if number > 1 and settled and (not rising or idle >= 2 * PATIENCE):
+        if number > 1 and change < SETTLED_NOISE and not (rising and ready):
             return state, True
     return state, False
 

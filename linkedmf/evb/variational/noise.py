@@ -13,7 +13,7 @@ from linkedmf.linalg.arrays import Floats
 # feature's own, so that no component can take a feature for itself.
 PRIOR_DOF, PRIOR_SHARE = 4, 0.02
 # Noise is at least this share of the variance. Less would be the fit's own rounding error.
-LEAST_NOISE = 1e-10
+LEAST_NOISE = 1e-11
 # Counting alone gives log₂(1 + count) this variance where about one count is expected. A rare
 # feature has a smaller variance only because it is mostly zero, not because it is measured better.
 COUNTING_NOISE = 0.4

@@ -12,7 +12,7 @@ from linkedmf.linalg.blocks.base import BlockOperator
 
 # Features are correlated, so tens of thousands of them say far less than as many independent ones
 # would. A row set counts as at most this many features for each of its samples.
-FEATURES_PER_SAMPLE = 12
+FEATURES_PER_SAMPLE = 20
 # A step toward the optimum of a line with holes takes at least this share of it as observed.
 # Any share above one half lowers the free energy, wherever the holes lie.
 LEAST_STEP_SHARE = 0.6
