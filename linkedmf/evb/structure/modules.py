@@ -20,7 +20,7 @@ from linkedmf.linalg.factors import Factors, principal_axes
 LEAST_SQUARES = 4.0
 # Samples whose shares of a row set round to the same multiple of this are scored alike.
 SHARE_STEP = 0.05
-RIDGE = 1.0
+
 
 
 def modules_of(
@@ -133,7 +133,7 @@ def _penalty(
         signals[i].weight * signals[i].share * np.sum(left[:, places[i]] ** 2, axis=1)
         for i in support.rows
     )
-    return Penalty(RIDGE * np.sqrt(squares / (squares + 2 * (m + n))))
+    return Penalty(np.sqrt(squares / (squares + 2 * (m + n))))
 
 
 def _scores(

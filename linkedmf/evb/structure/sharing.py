@@ -181,7 +181,6 @@ def _pooled(variates: Variates, loadings: dict[int, Floats], signals: Sequence[S
                 errors += gaps.T @ gaps * len(inside) / (len(inside) - 1)
     compared = scores[patterns.sum(axis=0)[pattern] > 1]
     gram = compared.T @ compared
-    return np.asarray(scores @ np.linalg.lstsq(gram + OVERFIT * errors, gram)[0])
+    return np.asarray(scores @ np.linalg.lstsq(gram + errors, gram)[0])
 
 
-OVERFIT = 1.0
