@@ -183,7 +183,7 @@ def test_entries_that_a_later_release_adds_are_ignored_and_its_versions_refused(
     tmp_path, monkeypatch
 ):
     def write(fit):
-        root = fits.write_fit(fit) | {"factors": {"scores": np.eye(2)}, "extras": {"fit": {}}}
+        root = fits.write_fit(fit) | {"extension": {"scores": np.eye(2)}, "extras": {"fit": {}}}
         root["convergence"]["objective"] = np.ones(3)
         return root
 
