@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from linkedmf.linalg.arrays import Floats, Ints, spans
-from linkedmf.linalg.factors import gram_axes
+from linkedmf.linalg.factors import Factors, gram_axes
 
-# The squared correlation, 0.1², under which a feature counts as nearly unrelated to a factor.
+# The squared correlation under which a feature counts as nearly unrelated to a factor.
 # Larger values mix planted modules, and smaller ones make real factors less reproducible.
-SMOOTHING = 0.01
+SMOOTHING = 0.02
+# This share of the mean is added to each sample's squared signal, which bounds its weight.
+WEAKEST_SAMPLE = 0.1
 # The orthogonal rotation sees about this many features, and at least so many of each row set.
 MOST_FEATURES, FEWEST_OF_A_SET = 4000, 250
 MOST_STEPS, MOST_HALVINGS, REMEMBERED_STEPS = 60, 8, 7
@@ -42,35 +44,52 @@ def factor_weights(
 ) -> Floats:
     """Return the (factors, rank) matrix whose product with `right` is the factors' scores.
 
-    The scores have unit length and span the signal. The factor with the largest share of the
-    standardised variance is first, and the cubes of each one's correlations have a positive sum.
+    The scores span the signal, and their scale is arbitrary. The factor with the largest share of
+    the `standardized` signal is first, and the cubes of each one's loadings have a positive sum.
     `heights` and `widths` are the sizes of the row sets and the column sets.
     """
-    # With each feature at unit variance, a loading on orthonormal scores is a correlation.
-    left = left / feature_lengths(left, right)
-    weights, loadings = _principal_axes(left, right)
+    left, balanced = standardized(left, right)
+    weights, loadings = _principal_axes(left, balanced)
     if not len(weights):
         return weights
-    scores, chosen = weights @ right, _informative(loadings, heights)
+    scores = weights @ balanced
     criterion = partial(
         _complexity,
-        [loadings[:, at] for at in chosen],
+        [loadings[:, at] for at in _informative(loadings, heights)],
         np.array([scores[:, at] @ scores[:, at].T for at in spans(widths)]),
         np.divide(heights, sum(heights)),
         np.divide(widths, sum(widths)),
     )
     rotation = _minimize(criterion, len(weights))
     rotation = _oblique(rotation @ loadings) @ rotation
-    rotated = np.linalg.inv(rotation.T) @ loadings
-    shares = np.sum((rotated @ rotated.T) * (rotation @ rotation.T), axis=1)
-    signs = np.where(np.vecdot(rotated * rotated, rotated) < 0, -1, 1)
-    return np.asarray((signs[:, None] * rotation @ weights)[np.argsort(-shares, kind="stable")])
+    loadings = np.linalg.inv(rotation.T) @ loadings
+    signs = np.where(np.vecdot(loadings * loadings, loadings) < 0, -1, 1)
+    order = np.argsort(-shares(loadings, rotation), kind="stable")
+    return np.asarray((signs[:, None] * rotation @ weights)[order])
 
 
-def feature_lengths(left: Floats, right: Floats) -> Floats:
-    """Return the root of each feature's expected sum of squares: its signal plus unit noise."""
-    signal = np.einsum("kf,kf->f", right @ right.T @ left, left)
-    return np.asarray(np.sqrt(signal + right.shape[1]))
+def standardized(left: Floats, right: Floats) -> Factors:
+    """Scale each feature to unit length, noise included, and even out the samples' signals.
+
+    A loading on orthonormal scores is then like a correlation, and neither a feature with almost no
+    noise nor an extreme sample can steer the factors. The samples' weights keep the total signal.
+    """
+    left = left / np.sqrt(_column_squares(right, left) + right.shape[1])
+    squares = _column_squares(left, right)
+    if not squares.any():
+        return left, right
+    weights = 1 / (squares + WEAKEST_SAMPLE * squares.mean())
+    return left, right * np.sqrt(weights / np.average(weights, weights=squares))
+
+
+def shares(left: Floats, right: Floats) -> Floats:
+    """Return each component's part of the signal's sum of squares, as a mean over features."""
+    return np.asarray(np.sum((left @ left.T) * (right @ right.T), axis=1) / left.shape[1])
+
+
+def _column_squares(left: Floats, right: Floats) -> Floats:
+    """Return the sum of squares of each column of leftᵀ @ right."""
+    return np.asarray(np.einsum("kn,kn->n", left @ left.T @ right, right))
 
 
 def _principal_axes(left: Floats, right: Floats) -> tuple[Floats, Floats]:

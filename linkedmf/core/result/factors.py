@@ -15,7 +15,7 @@ from linkedmf.core.result.printing import SHARES, factor_table
 from linkedmf.core.result.variance import block_sums
 from linkedmf.linalg.arrays import Bools, Floats
 from linkedmf.linalg.factors import Factors
-from linkedmf.linalg.rotation import factor_weights, feature_lengths
+from linkedmf.linalg.rotation import factor_weights, shares, standardized
 
 if TYPE_CHECKING:
     from linkedmf.core.result.decomposition import Decomposition
@@ -64,7 +64,8 @@ class RankedFactors(Displayed):
         is NaN for a missing block.
     share : Series
         What the factors are ranked by: each one's share of the model's total variance when every
-        feature is scaled to unit variance. So a row set counts by its number of features.
+        feature is scaled to unit variance and every sample to a signal of about the same size. So a
+        row set counts by its number of features, and a few extreme samples count for little.
     carrier : Series
         The (column set, sample) that has over half of a factor's squared scores, or else None. Such
         a factor describes one unusual sample, and no axis of the study.
@@ -121,9 +122,7 @@ class RankedFactors(Displayed):
 
     @property
     def share(self) -> pd.Series:
-        standardized = self._left / feature_lengths(self._left, self._right)
-        parts = np.sum((standardized @ standardized.T) * self._gram, axis=1)
-        return pd.Series(parts / standardized.shape[1], self._names, name="share")
+        return pd.Series(shares(*standardized(self._left, self._right)), self._names, name="share")
 
     @property
     def carrier(self) -> pd.Series:
@@ -169,14 +168,14 @@ class RankedFactors(Displayed):
         """Return the numbers that a saved file keeps. The first call makes a pass over the data."""
         if self._stored is None:
             (rows, cols), data, model = self._axes, self._fit.working, self._fit.model
-            shares = np.full((len(self), len(rows.names), len(cols.names)), np.nan)
+            explained = np.full((len(self), len(rows.names), len(cols.names)), np.nan)
             for i, j in product(range(len(rows.names)), range(len(cols.names))):
                 if len(self) and data.blocks[i][j] is not None:
                     left = self._left[:, rows.spans[i]] * model.noise_sd[i][j]
                     signal = model.means[i][j], left, self._right[:, cols.spans[j]]
                     _, total, _, parts = block_sums(data, i, j, *signal)
-                    shares[:, i, j] = parts / total if total > 0 else 0.0
-            self._stored = StoredFactors(self._weights, shares)
+                    explained[:, i, j] = parts / total if total > 0 else 0.0
+            self._stored = StoredFactors(self._weights, explained)
         return self._stored
 
     def _signal(self) -> Factors:
