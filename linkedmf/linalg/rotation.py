@@ -21,12 +21,12 @@ SMOOTHING = 0.02
 WEAKEST_SAMPLE = 0.1
 # The orthogonal rotation sees about this many features, and at least so many of each row set.
 MOST_FEATURES, FEWEST_OF_A_SET = 4000, 250
-MOST_STEPS, MOST_HALVINGS, REMEMBERED_STEPS = 60, 8, 7
+MOST_STEPS, MOST_HALVINGS, REMEMBERED_STEPS = 50, 8, 7
 SMALLEST_ANGLE, LARGEST_ANGLE = 1e-3, 0.3  # of one step, in radians
 LEAST_CURVATURE = 0.05  # as a share of the slope, so that a step in a flat plane stays short
 # The oblique step is shrunk toward no step, by this share of the strongest factor's variance.
 # Otherwise every weak factor leans on the strong ones, until the scores are nearly collinear.
-OBLIQUE_RIDGE = 0.02
+OBLIQUE_RIDGE = 0.05
 # Directions with less than this share of the largest variance are rounding error.
 NEGLIGIBLE = 1e-10
 

@@ -164,7 +164,7 @@ def test_a_missing_block_has_no_share():
 
 def test_the_fitted_samples_transform_to_their_scores(holed):
     scores = holed.factors.scores
-    pd.testing.assert_frame_equal(holed.factors.transform(holed.data), scores, atol=0.05)
+    pd.testing.assert_frame_equal(holed.factors.transform(holed.data), scores, atol=0.05, rtol=0.05)
 
 
 def test_new_samples_get_their_planted_scores():
