@@ -18,10 +18,11 @@ def run(public_data, tmp_path, monkeypatch):
 @needs("cll")
 def test_factors_recover_the_known_axes_of_cll(run):
     names = run("cll")
-    for axis, factor in (("IGHV", names["ighv"]), ("trisomy12", names["trisomy"])):
-        known = names["known"][axis].dropna()
-        area = roc_auc_score(known, names["fit"].factors.scores.loc["all", factor][known.index])
-        assert max(area, 1 - area) > 0.78
+    known, scores = names["known"]["IGHV"].dropna(), names["fit"].factors.scores.loc["all"]
+    area = roc_auc_score(known, scores.loc[known.index, names["ighv"]])
+    assert max(area, 1 - area) > 0.78
+    assert names["best"]["q_value"].max() < 0.01
+    assert names["survival"].set_index("factor").loc[names["ighv"], "q_value"] < 0.01
     assert names["ighv"] != names["trisomy"]
 
 

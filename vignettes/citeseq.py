@@ -52,8 +52,10 @@ for name, error in errors.items():
     print(f"{error:.3f}  {name}")
 
 # %% [markdown]
-# The factors go into the MuData, for `scanpy.pp.neighbors(mdata, use_rep="X_linkedmf")`.
+# The factors go into the MuData, for `scanpy.pp.neighbors(mdata, use_rep="X_linkedmf")`. Here are
+# the first two, coloured by the protein that F1 moves most.
 
 # %%
 lmf.annotate(mdata, fit)
-lmf.pl.scores(fit, x="F1", y="F2", by=np.log1p(whole["protein"].to_df().iloc[:, 0]))
+marker = fit.factors.loadings.loc["protein", "F1"].abs().idxmax()
+lmf.pl.scores(fit, x="F1", y="F2", by=np.log1p(whole["protein"].to_df()[marker]))

@@ -112,9 +112,10 @@ def loadings(
         A fit by any method.
     factor : str, optional
         The name of the factor. By default, "F1".
-    module, component : int, optional
-        The positions of a module and of its component, to draw in place of a factor. If only one
-        is given, the other is 0.
+    module : int, optional
+        The position of a module, to draw one of its components in place of a factor.
+    component : int, optional
+        The position of that component. If only one of the two is given, the other is 0.
     n : int, default 10
         The number of features of each row set.
     ax : matplotlib.axes.Axes, optional

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from importlib.metadata import version
 
 from linkedmf.core.errors import counted
+from linkedmf.core.grid.layouts import subset_count
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.result.factors import DISCOVERY_RATE
 from linkedmf.core.result.solution import ShrinkageRule, SolverOptions
@@ -33,10 +34,10 @@ FAMILIES = {
     "binary": "were modelled with a logistic likelihood",
 }
 TESTS = {
-    "linear": "scores were tested against numeric covariates by linear regression",
-    "anova": "scores were tested against categorical covariates by analysis of variance",
-    "cox": "scores were tested against survival by Cox regression",
-    "permutation": "differences between the cohorts' means were tested by permutation",
+    "linear": "linear regression for numeric covariates",
+    "anova": "analysis of variance for categorical covariates",
+    "cox": "Cox regression for survival",
+    "permutation": "permutation for the differences between the cohorts' means",
 }
 
 
@@ -82,10 +83,10 @@ def paragraph(fit: Decomposition, *, tests: Collection[str]) -> str:
             "variance. A loading was kept if it passed a false discovery rate of "
             f"{DISCOVERY_RATE:.0%} within its factor and platform."
         )
-    if made := "; ".join(text for test, text in TESTS.items() if test in tests):
+    if made := ", ".join(text for test, text in TESTS.items() if test in tests):
         sentences.append(
-            f"{made[0].upper()}{made[1:]}. The false discovery rate was controlled over all tests "
-            "(Benjamini and Hochberg)."
+            f"Associations with the covariates were tested ({made}), and the false discovery "
+            "rate was controlled over all tests (Benjamini and Hochberg)."
         )
     return " ".join(sentences)
 
@@ -103,7 +104,8 @@ def _default_fit(fit: Decomposition, solver: SolverOptions) -> Iterator[str]:
             "Variation was called specific to some cohorts where the ratio of its variance in them "
             "to that in the others was both large and beyond chance."
         )
-    if solver.modules is not None:
+    possible = subset_count(len(fit.data.row_sets), len(fit.data.col_sets))
+    if solver.modules and len(solver.modules) < possible:
         yield f"The choice was limited to {counted(len(solver.modules), 'listed module')}."
     if solver.max_rank is not None:
         yield f"The total rank was limited to {solver.max_rank:,}."

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from linkedmf.classic.common.regressions import observed_means
 from linkedmf.core.errors import DataWarning, InputError, check_count, listing, quote
+from linkedmf.core.grid.presence import COLS
 from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.seeds import generator
 from linkedmf.linalg.arrays import Floats, Ints
@@ -21,7 +23,7 @@ from linkedmf.tools.access import (
     level_codes,
     removed_set_means,
 )
-from linkedmf.tools.selection import select
+from linkedmf.tools.selection import Selection, select
 
 COLUMNS = ["position", "covariate", "test", "samples"]
 RESULTS = ["effect", "r2", "statistic", "p_value"]
@@ -47,7 +49,8 @@ def associate(
 
     Numbers get a linear regression. Text, categoricals and booleans get an analysis of variance, so
     make a column of codes categorical. Survival gets a Cox regression. A factor is tested on the
-    samples that have data in the modules that it comes from.
+    samples that have data in the modules that it comes from, less any one sample that is its
+    `carrier`.
 
     Where the fit removed each column set's means, the tests adjust for the column set. A covariate
     that only tells column sets apart is then tested against those means, by permutation and with no
@@ -116,6 +119,8 @@ def associate(
             planned.append((name, design, significance.linear if numeric else significance.anova))
     planned += [(name, _outcome(table, *pair), significance.cox) for name, pair in survival.items()]
 
+    if modules is None:
+        chosen = _without_carriers(fit, chosen)
     rows = []
     for group in chosen.by_samples(range(len(chosen.names))):
         for name, design, test in planned:
@@ -139,6 +144,15 @@ def associate(
     result = chosen.named(result)
     result[result.columns[0]] = result.iloc[:, 0].astype(object).where(lambda c: c.notna(), MEANS)
     return significance.with_q_values(result)
+
+
+def _without_carriers(fit: Decomposition, chosen: Selection) -> Selection:
+    """Leave out each factor's carrier, which would make any rare trait of its own significant."""
+    informed, samples = chosen.informed.copy(), fit.data.axes[COLS].index
+    for k, carrier in enumerate(fit.factors.carrier[chosen.titles]):
+        if carrier is not None:
+            informed[k, samples.get_loc(carrier)] = False
+    return replace(chosen, informed=informed)
 
 
 def _with_equal_sd(scores: Floats, cohort: Ints) -> Floats:

@@ -103,8 +103,8 @@ def test_the_methods_name_only_what_was_done(tmp_path):
         pages.append((tmp_path / "a.html").read_text("utf-8").partition('id="methods"')[2])
     for text in ("a variant of EV-BIDIFAC", "canonical correlations"):
         assert [text in page for page in pages] == [True, False]
-    for text, made in {"linear regression": True, "Cox": False, "specific to": False}.items():
-        assert (text in pages[0]) == made
+    texts = "linear regression", "Cox", "specific to", "limited to"
+    assert [text for text in texts if text in pages[0]] == ["linear regression"]
 
 
 def test_a_fit_of_rank_zero_has_a_report(tmp_path):

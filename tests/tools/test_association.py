@@ -129,6 +129,16 @@ def test_properties_of_cohorts_and_uneven_cohorts_give_no_excess_of_findings():
     assert np.mean(of_samples.query("factor == 'F1'")["p_value"] < 0.05) < 0.09
 
 
+def test_a_carrier_does_not_make_its_rare_trait_significant():
+    values = np.random.default_rng(0).normal(size=(300, 60))
+    values[:, 0] *= 4
+    fit = lmf.ev_bidifac(values)
+    found = lmf.tl.associate(fit, pd.Series(np.arange(60) < 3), factors="F1")
+    assert fit.factors.carrier["F1"] == ("all", 0)
+    assert found["samples"].item() == 59
+    assert found["p_value"].item() > 0.01
+
+
 def test_dates_are_numbers_and_durations_are_times(fit, table):
     days = pd.to_timedelta(table["age"], "D")
     dated = pd.DataFrame({"os": pd.Timestamp(0) + days, "days": days, "event": table["event"]})
