@@ -41,7 +41,7 @@ def canonical_pairs(one: Floats, other: Floats, known: Floats, dof: float) -> tu
     return weights
 
 
-def chance_limit(p: Floats, q: Floats, dof: Floats) -> Floats:
+def chance_limit(p: Floats, q: Floats, dof: Floats, point: float) -> Floats:
     """Return the largest squared canonical correlation that independent spaces seldom pass.
 
     The spaces have p and q directions in `dof` samples. The logit of that root is approximately
@@ -52,7 +52,7 @@ def chance_limit(p: Floats, q: Floats, dof: Floats) -> Floats:
     low, high = (2 * np.arcsin(np.sqrt((k - 0.5) / room)) for k in (p, q))
     center = 2 * np.log(np.tan((low + high) / 2))
     scale = np.cbrt(16 / room**2 / (np.sin(low + high) ** 2 * np.sin(low) * np.sin(high)))
-    return np.where(possible, expit(center + TRACY_WIDOM_POINT * scale), 1.0)
+    return np.where(possible, expit(center + point * scale), 1.0)
 
 
 def _limits(one: Floats, other: Floats, squares: Floats, known: Floats, dof: float) -> Floats:
@@ -73,7 +73,7 @@ def _limits(one: Floats, other: Floats, squares: Floats, known: Floats, dof: flo
     samples = (1 + 2 * squares) / np.vecdot(one[:, :count].T, other[:, :count].T).clip(1e-12)
     samples = np.minimum(samples * free, dof - np.arange(count))
     p, q = (1 + samples * np.triu(overlap, 1).sum(axis=1) / free for overlap in overlaps)
-    return chance_limit(p.clip(1), q.clip(1), samples)
+    return chance_limit(p.clip(1), q.clip(1), samples, TRACY_WIDOM_POINT)
 
 
 def _whitening(columns: Floats, least: float) -> Floats:

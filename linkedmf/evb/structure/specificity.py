@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc
 
+from linkedmf.evb.structure.correlation import chance_limit
 from linkedmf.core.grid.presence import Support
 from linkedmf.evb.rotation import sparsest
 from linkedmf.evb.structure.sharing import Part
@@ -19,6 +19,7 @@ LEAST_RATIO, LEVEL = 4.0, 0.01
 MEDIAN_SQUARE, MEDIAN_EFFICIENCY = 0.4549, 0.37
 # A component can cancel another in some samples if it has this share of that one's variance there.
 RIVAL_SHARE = 0.25
+POINT = 2.02
 ROTATION_STEPS, ROTATION_TOL = 100, 1e-5
 
 
@@ -63,9 +64,9 @@ def by_column_sets(parts: Sequence[Part], signals: Sequence[Signal]) -> Iterator
                 strength * squares[sets, r].sum() / dof[sets].sum() for sets in (inside, outside)
             )
             rivals = strengths[rows].sum(axis=0) * squares[outside].sum(axis=0) / dof[outside].sum()
-            left = dof[outside].sum() - np.count_nonzero(rivals > RIVAL_SHARE * high)
+            count = int(np.count_nonzero(rivals > RIVAL_SHARE * high))
             values = strength * z[within & seen[:, r]] ** 2
-            if _beyond_chance(values, (low + 1) * dof[outside].sum(), left):
+            if _beyond_chance(values, dof[inside].sum(), low, dof[outside].sum(), count):
                 faint = low * dof[outside].sum() > noise_limit(dof[outside].sum(), 4)
                 share = faint * low / high
                 yield Component(
@@ -142,14 +143,14 @@ def _stronger_sets(squares: Floats, dof: Floats) -> Bools:
     return inside
 
 
-def _beyond_chance(inside: Floats, outside: float, dof: float) -> bool:
-    """Compare squared scores inside with their sum `outside`, by an F test.
+def _beyond_chance(inside: Floats, dof: float, outside: float, outside_dof: float, rivals: int) -> bool:
+    """Whether the share of a component's variance that lies inside passes what a rotation can give.
 
-    The variance inside comes from the median, so that a few extreme samples are no evidence. The
-    rotation could have used stronger components to cancel this one outside, and `dof` is what they
-    leave.
+    `inside` has the squared scores there, and `outside` is their mean elsewhere, in units of the
+    noise. The variance inside comes from the median, so that a few extreme samples are no evidence.
+    With its `rivals`, the component spans a space in which some direction always lies mostly
+    inside. That direction's share has the law of a largest squared canonical correlation.
     """
-    if dof < 1:
-        return False
-    ratio = (np.median(inside) / MEDIAN_SQUARE + 1) / (outside / dof)
-    return bool(fdtrc(MEDIAN_EFFICIENCY * len(inside), dof, ratio) < LEVEL)
+    high, low = dof * (np.median(inside) / MEDIAN_SQUARE + 1), outside_dof * (outside + 1)
+    limit = chance_limit(np.array(rivals + 1), np.array(dof), np.array(dof + outside_dof + 1), POINT)
+    return bool(high / (high + low) > limit)
