@@ -29,14 +29,15 @@ def fit_grid(data: LinkedMatrices, options: SolverOptions, xp: Namespace) -> Sol
     if options.shrinkage is ShrinkageRule.VARIATIONAL:
         return _variational(data, options, xp)
     supports = options.modules or list(_variational(data, options, xp).model.modules)
-    model, convergence = fit_published(data, supports, options, xp)
+    row_sets = _row_sets(data, options, xp, single=False)  # the noise rests on the least values
+    model, convergence = fit_published(row_sets, supports, options)
     found = replace(options, modules=tuple(model.modules or supports))
-    return Solution(model, convergence, data_notes(data, _row_sets(data, options, xp)), found)
+    return Solution(model, convergence, data_notes(data, row_sets), found)
 
 
 def _variational(data: LinkedMatrices, options: SolverOptions, xp: Namespace) -> Solution:
     """Find each row set's signal, and then the modules that the evidence supports."""
-    row_sets = _row_sets(data, options, xp)
+    row_sets = _row_sets(data, options, xp, single=is_large(data))
     by_sample = zip(*(row_set.sample_shares for row_set in row_sets), strict=True)
     presence = Presence([r.dof > 0 for r in row_sets], [np.array(s) > 0 for s in by_sample])
     listed = None
@@ -65,11 +66,13 @@ def _variational(data: LinkedMatrices, options: SolverOptions, xp: Namespace) ->
     return Solution(model, Convergence.of_all(endings), data_notes(data, row_sets), options)
 
 
-def _row_sets(data: LinkedMatrices, options: SolverOptions, xp: Namespace) -> list[RowSet]:
+def _row_sets(
+    data: LinkedMatrices, options: SolverOptions, xp: Namespace, *, single: bool
+) -> list[RowSet]:
     heights, widths = (axis.sizes for axis in data.axes)
     families = options.families or ("gaussian",) * len(heights)
     binary = [i for i, family in enumerate(families) if family == "binary"]
-    blocks = operators(data, xp, single=is_large(data), binary=binary)
+    blocks = operators(data, xp, single=single, binary=binary)
     return [
         RowSet([blocks.get((i, j)) for j in range(len(widths))], height, widths, options, family)
         for i, (height, family) in enumerate(zip(heights, families, strict=True))

@@ -8,9 +8,7 @@ import scipy.sparse
 
 import linkedmf as lmf
 from benchmarks.measure import blocks_of, split
-from linkedmf.core.grid.layouts import requested_supports
-from linkedmf.core.result.solution import SolverOptions
-from linkedmf.evb import published
+from linkedmf.evb.published import grid, noise
 from linkedmf.linalg.blocks import streamed
 from tests.evb import dense
 from tests.support import PUBLISHED, low_rank, ranks, relative_error, with_holes, without_notes
@@ -153,8 +151,8 @@ def test_other_kinds_of_block_give_the_dense_result(method, storage, monkeypatch
 def test_a_block_too_large_for_its_spectrum_gets_the_same_noise_from_its_residual(monkeypatch):
     values = values_of(0)
     expected = lmf.ev_bidifac(values, **PUBLISHED)
-    monkeypatch.setattr(published, "MOST_SPECTRUM", 0)
-    monkeypatch.setattr(published, "MOST_COMPRESSED", 0)
+    monkeypatch.setattr(noise, "MOST_SPECTRUM", 0)
+    monkeypatch.setattr(grid, "MOST_COMPRESSED", 0)
     found = lmf.ev_bidifac(values, **PUBLISHED)
     np.testing.assert_allclose(found.noise_sd, expected.noise_sd, rtol=0.01)
     assert relative_error(found.signal(), expected.signal()) < 0.01
@@ -165,16 +163,58 @@ def test_the_limits_on_rank_and_cycles_hold(missing):
     data = split(values_of(missing), HEIGHTS, WIDTHS)
 
     def fit(**limits):
-        options = SolverOptions(False, "block", **limits)
-        model, end = published.fit_published(
-            data, requested_supports("all", data.axes), options, np
-        )
-        return sum(len(left) for left, _ in model.modules.values()), end
+        solution = lmf.ev_bidifac(data, modules="bidifac", **PUBLISHED, **limits).solution
+        return sum(len(left) for left, _ in solution.model.modules.values()), solution.convergence
 
     (rank, end), (capped, capped_end) = fit(), fit(max_rank=4)
     assert (rank, capped) == (9, 4)
     assert end.converged
     assert capped_end.converged
     assert fit(tol=0.5)[1].cycles < end.cycles
-    stopped = fit(max_cycles=3)[1]
+    with pytest.warns(lmf.ConvergenceWarning):
+        stopped = fit(max_cycles=3)[1]
     assert (stopped.converged, stopped.cycles) == (False, 3)
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+@pytest.mark.parametrize("tall", [True, False])
+def test_passes_give_what_gram_matrices_give(missing, tall, monkeypatch):
+    values = values_of(missing)
+    values[:200, :3] = values[-4:, 40:] = np.nan
+    data = split(values, HEIGHTS, WIDTHS) if tall else split(values.T, WIDTHS, HEIGHTS)
+    expected = lmf.bidifac(data, modules="bidifac")
+    monkeypatch.setattr(grid, "MOST_RECOMPRESSED", 0)
+    assert expected.modules
+    assert relative_error(lmf.bidifac(data, modules="bidifac").signal(), expected.signal()) < 1e-6
+
+
+@pytest.mark.parametrize("strength", [50, 1000, 30_000])
+def test_strong_modules_with_holes_settle_with_no_extra_component(strength):
+    study = lmf.simulate(HEIGHTS, WIDTHS, rank=2, strength=(strength, 2 * strength), missing=0.15)
+    fit = lmf.ev_bidifac(study.data, modules="bidifac", **PUBLISHED)
+    assert fit.solution.convergence.cycles < 250
+    assert ranks(fit) == ranks(study.truth)
+
+
+@without_notes
+def test_a_sample_that_lacks_a_large_platform_is_predicted_from_a_small_one():
+    study = lmf.simulate([2000, 100], 120, modules=[([0, 1], "all")], rank=5, missing_columns=0.15)
+    holes, signal = np.isnan(study.data.to_numpy()), study.truth.signal().to_numpy()
+    errors = lmf.low_rank(study.data).fitted().to_numpy() - study.truth.fitted().to_numpy()
+    assert np.sum(errors[holes] ** 2) < 0.35 * np.sum(signal[holes] ** 2)
+
+
+@every_caller
+@pytest.mark.parametrize("lazy", [[0], [0, 1]])
+def test_dask_blocks_with_holes_give_the_dense_result(method, lazy):
+    array, blocks = pytest.importorskip("dask.array"), np.split(values_of(0.1), [40], axis=1)
+    stored = [array.from_array(b, (200, 40)) if j in lazy else b for j, b in enumerate(blocks)]
+    found, expected = (method(lmf.LinkedMatrices([row])) for row in (stored, blocks))
+    assert expected.modules
+    assert relative_error(found.signal(), expected.signal()) < 1e-6
+
+
+def test_each_cycle_is_logged(caplog):
+    with caplog.at_level("INFO", logger="linkedmf"):
+        lmf.low_rank(values_of(0))
+    assert sum("cycle 3," in message for message in caplog.messages) == 1

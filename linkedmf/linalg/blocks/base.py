@@ -1,12 +1,15 @@
 """Block operators: the only way in which a solver touches the data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from linkedmf.linalg.arrays import Floats, Ints
+
+SLAB_CELLS = 2**23  # passes build a Gram matrix from dense slabs of about this size
 
 
 class Totals(NamedTuple):
@@ -76,3 +79,29 @@ class BlockOperator(ABC):
     @abstractmethod
     def column_pass(self, prediction: Prediction, thin: Floats) -> Floats:
         """Return Eᵀ @ thin."""
+
+    def gram(self, strip: Sequence["FilledBlock"], axis: int) -> Floats:
+        """Return the Gram matrix of a strip of blocks, this one first, summed along `axis`."""
+        columns = []
+        for filled in strip:
+            size, step = filled.block.shape[1 - axis], max(SLAB_CELLS // self.shape[axis], 1)
+            for start in range(0, size, step):
+                slab = filled.times(np.eye(size, min(step, size - start), -start), axis)
+                columns.append(np.vstack([other.times(slab, 1 - axis) for other in strip]))
+        return np.hstack(columns)
+
+
+class FilledBlock(NamedTuple):
+    """The matrix Y: a block less `fill.offset`, with fill.left @ fill.rightᵀ in its holes."""
+
+    block: BlockOperator
+    fill: Prediction
+
+    def times(self, thin: Floats, axis: int) -> Floats:
+        """Return Y @ thin if `axis` is 0, and Yᵀ @ thin if it is 1."""
+        left, right, _ = self.fill
+        if axis == 1:
+            return self.block.column_pass(self.fill, thin) + right @ (left.T @ thin)
+        return self.block.row_pass(self.fill, thin)[:, right.shape[1] : -1] + left @ (
+            right.T @ thin
+        )

@@ -1,12 +1,12 @@
 """The operator of a dense block, in the memory of any array API library."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from linkedmf.linalg.arrays import Array, Floats, Namespace, to_host
-from linkedmf.linalg.blocks.base import BlockOperator, Prediction, Totals, Units
+from linkedmf.linalg.blocks.base import BlockOperator, FilledBlock, Prediction, Totals, Units
 
 # Work goes through the block in pieces of this many cells, so that its temporaries stay small:
 # in the processor's cache on the host, and large enough to fill a GPU.
@@ -75,6 +75,32 @@ class DenseBlock(BlockOperator):
         for rows, columns, residual, _ in self._residuals(prediction, squares=False):
             result[columns, :] += residual.T @ thin[rows, :]
         return to_host(result)
+
+    def gram(self, strip: Sequence[FilledBlock], axis: int) -> Floats:
+        dense = [(block, fill) for block, fill in strip if isinstance(block, DenseBlock)]
+        if len(dense) < len(strip):
+            return super().gram(strip, axis)
+        xp, size = self._xp, sum(block.shape[1 - axis] for block, _ in dense)
+        step = max((HOST_CELLS if xp is np else DEVICE_CELLS) // size, size)
+        gram, whole = xp.zeros((size, size), dtype=xp.float64), slice(None)
+        for start in range(0, self.shape[axis], step):
+            lines = slice(start, min(start + step, self.shape[axis]))
+            region = (whole, lines) if axis else (lines, whole)
+            slab = xp.concat([block._filled(fill, *region) for block, fill in dense], axis=1 - axis)
+            gram += slab @ slab.T if axis else slab.T @ slab
+        return to_host(gram)
+
+    def _filled(self, fill: Prediction, rows: slice, columns: slice) -> Array:
+        """Return a region of `FilledBlock(self, fill)`, in double precision."""
+        xp, units, (left, right, offset) = self._xp, self.units.part(rows), fill.part(rows, columns)
+        piece = self._given[rows, columns] - xp.asarray(units.means + offset / units.scale)[:, None]
+        piece *= xp.asarray(units.scale)[:, None]
+        if not units.holes:
+            return piece
+        values = xp.asarray(left) @ xp.asarray(right).T
+        if xp is np:
+            return np.fmin(np.fmax(piece, values, values), piece, values)
+        return xp.where(xp.isnan(piece), values, piece)
 
     def _residuals(
         self, prediction: Prediction, *, squares: bool

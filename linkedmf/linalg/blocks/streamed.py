@@ -4,7 +4,7 @@ A task rebuilds its chunk from the stored values and the block's units. So it ha
 worker that dies loses nothing.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from operator import attrgetter, methodcaller
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from linkedmf.linalg.arrays import Floats, Namespace
-from linkedmf.linalg.blocks.base import BlockOperator, Prediction, Totals, Units
+from linkedmf.linalg.blocks.base import BlockOperator, FilledBlock, Prediction, Totals, Units
 from linkedmf.linalg.blocks.dense import BinaryBlock, DenseBlock
 from linkedmf.linalg.storage.chunked import Chunked, Task, as_slices
 from linkedmf.linalg.storage.values import Chunk, SparseValues, dense
@@ -78,6 +78,11 @@ class StreamedBlock(BlockOperator):
             1, lambda *at: methodcaller("column_pass", prediction.part(*at), thin[at[0]])
         )
 
+    def gram(self, strip: Sequence[FilledBlock], axis: int) -> Floats:
+        if len(strip) > 1 or axis != self._values.long:
+            return super().gram(strip, axis)
+        return self._joined(1 - axis, lambda *at: partial(_gram, strip[0].fill.part(*at), axis))
+
     def _joined(self, axis: int, work: Work) -> Floats:
         """Join results that have a row for each line along `axis`, in one pass over the chunks."""
         if axis == self._values.long:
@@ -96,3 +101,7 @@ def _on_chunk(
     work: Callable[[BlockOperator], Any], build: Callable[[Chunk], BlockOperator], chunk: Chunk
 ) -> Any:
     return work(build(chunk))
+
+
+def _gram(fill: Prediction, axis: int, block: BlockOperator) -> Floats:
+    return block.gram([FilledBlock(block, fill)], axis)
