@@ -74,11 +74,9 @@ for kind in talk:
 # **The order differs** in three places.
 #
 # - On entries `ev_bidifac` is first, where the talk has `eb_sep` just ahead. Here it also has a
-#   noise level for each feature. The two hard thresholds are last, and not in the middle: with no
-#   shrinkage, a fit can run away in the holes, as `ht_joint` does on some masks.
-# - On columns and rows `eb_joint` is first, where in the talk it is worse than the mean. Here it
-#   scales each block by its noise, and allows for the share that is observed. It treats every
-#   component as shared, so it carries across the weak links that `ev_bidifac` leaves specific.
+#   noise level for each feature. The two hard thresholds are last, and not in the middle.
+# - On columns and rows `eb_joint` is level with `ev_bidifac`, where in the talk it is worse than
+#   the mean. Here it scales each block by its noise, and allows for the share that is observed.
 # - `knn` beats the mean on columns and rows, and in the talk it does not.
 #
 # The stack is ahead of all ten. Its large lead on rows comes from predicting the hidden means.

@@ -42,8 +42,8 @@ lmf.pl.loadings(fit, factor=stroma, n=6)
 lmf.pl.heatmaps(fit, factors=[stroma, subtype])
 
 # %% [markdown]
-# Before interpreting these factors, see whether they come back when a fifth of the samples are left
-# out.
+# Before interpreting these factors, see how well two separate halves of the samples agree on their
+# loadings. A half has only 52 tumours, and the smaller factors come back poorly.
 
 # %%
 stable = lmf.tl.stability(fit, repeats=3)
