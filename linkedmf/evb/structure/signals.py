@@ -79,7 +79,7 @@ class Signal:
         It is under 1, since the loadings have errors too: their variance is 1 / samples each.
         """
         data = self.state.data
-        return float(1 / (1 / data.weight + data.features / max(data.samples.sum(), 1)))
+        return float(data.weight / (1 + data.weight * data.features / max(data.samples.sum(), 1)))
 
     @property
     def weight(self) -> float:

@@ -20,6 +20,7 @@ MEDIAN_SQUARE, MEDIAN_EFFICIENCY = 0.4549, 0.37
 # A component can cancel another in some samples if it has this share of that one's variance there.
 RIVAL_SHARE = 0.25
 POINT = 2.02
+LEAST_FAINT = 0.01
 ROTATION_STEPS, ROTATION_TOL = 100, 1e-5
 
 
@@ -67,7 +68,9 @@ def by_column_sets(parts: Sequence[Part], signals: Sequence[Signal]) -> Iterator
             count = int(np.count_nonzero(rivals > RIVAL_SHARE * high))
             values = strength * z[within & seen[:, r]] ** 2
             if _beyond_chance(values, dof[inside].sum(), low, dof[outside].sum(), count):
-                faint = low * dof[outside].sum() > noise_limit(dof[outside].sum(), 4)
+                n = dof[outside].sum()
+                m = sum(signals[i].state.data.features for i in rows)
+                faint = low * n > max(noise_limit(n, 4) + 4 * min(m, n), LEAST_FAINT * high * n)
                 share = faint * low / high
                 yield Component(
                     Support.of(rows, np.flatnonzero(inside).tolist()),
@@ -116,9 +119,13 @@ def _rotated(
     by_column_set = [
         scores[at].T @ scores[at] + np.diag(uncertainty[at].sum(axis=0)) for at in places
     ]
-    moments = [np.array(by_row_set), np.array(by_column_set)]
-    sizes = [features, np.array(signals[0].state.data.widths, float)]
-    mix = sparsest(moments, sizes, within, ROTATION_STEPS, ROTATION_TOL)
+    widths, mix = np.array(signals[0].state.data.widths, float), np.eye(len(sd))
+    # With little weight on the loadings, the scores' zeros are found from afar.
+    for weight in (min(widths.sum() / features.sum(), 1), 1):
+        inverse = np.linalg.inv(mix)
+        moments = inverse.T @ np.array(by_row_set) @ inverse, mix @ np.array(by_column_set) @ mix.T
+        sizes = weight * features, widths
+        mix = sparsest(moments, sizes, within, ROTATION_STEPS, ROTATION_TOL) @ mix
     inverse = np.linalg.inv(mix)
     return (
         scores @ mix.T,

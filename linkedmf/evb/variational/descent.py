@@ -49,7 +49,7 @@ def start(data: RowSet, allowed: Sequence[tuple[int, ...]]) -> tuple[State, bool
     grown = state = State.empty(data)
     search, room = Search(state, allowed), data.options.max_rank or np.inf
     highest, failures, growing = 0, 0, True
-    for number in range(1, data.options.max_cycles + 1):
+    for number in range(1, max(data.options.max_cycles, 2) + 1):
         found = grown.row_pass(search.right_vectors())
         state, products = _cycle(grown, found, START_PRIOR, search.left_vectors(found.products))
         state = updates.update_block_noise(state, grown.expected_squares(found))

@@ -19,6 +19,8 @@ from linkedmf.linalg.factors import gram_axes
 
 # The vectors that a largest region follows, and those that a block inside one follows.
 WIDE, NARROW = 48, 3
+# A region whose largest value is this far under its threshold drops half its vectors, down to a few.
+FAR_UNDER, FEW = 1.1, 8
 # A singular value is still on its way up if so many more steps like its last would make it count.
 STEPS_AHEAD = 4
 
@@ -40,6 +42,7 @@ class Region:
         self.left = np.zeros((len(data.sd), 0), data.dtype)
         self.right = np.zeros((sum(data.widths[j] for j in sets), 0), data.dtype)
         self.squares, self.rising = np.zeros(0), True
+        self.widest, self.far_under = self.width, False
 
     def solve(self, products: Floats, weight: float) -> Floats:
         """Take the singular values from Eᵀ @ left. Returns what makes `left` their left vectors."""
@@ -50,7 +53,7 @@ class Region:
         self.right = (products @ (rotation / np.sqrt(squares))).astype(self.left.dtype)
         last, now = self.squares.max(initial=0), weight * squares.max(initial=0)
         self.rising = evb_gain(now + STEPS_AHEAD * max(now - last, 0), self.m, self.n) > 0
-        self.squares = weight * squares
+        self.squares, self.far_under = weight * squares, evb_gain(FAR_UNDER * now, self.m, self.n) <= 0
         return basis @ rotation
 
 
@@ -72,14 +75,17 @@ class Search:
     def right_vectors(self) -> list[Floats]:
         """Return the vectors for a row pass, by column set. Regions that lack some get new ones."""
         data, places = self._data, spans(self._data.widths)
+        for region in self.regions:
+            fewer = max(region.width // 2, FEW) if region.far_under else region.widest
+            region.width = min(fewer, region.widest)
         wanted = max((r.width - r.right.shape[1] for r in self.regions), default=0)
-        draws = self._rng.standard_normal((len(self._ranks), wanted))[self._ranks]
+        draws = self._rng.standard_normal((len(self._ranks), wanted), np.float32)[self._ranks]
         for region in self.regions:
             new = np.vstack([draws[places[j]] for j in region.places])
             both = np.hstack([region.right, new / len(new) ** 0.5], dtype=data.dtype)
             region.right = both[:, : region.width]
         return [
-            np.hstack([np.zeros((width, 0)), *(r.right[r.places[j]] for r in self._inside[j])])
+            np.hstack([np.zeros((width, 0), data.dtype), *(r.right[r.places[j]] for r in self._inside[j])])
             for j, width in enumerate(data.widths)
         ]
 
