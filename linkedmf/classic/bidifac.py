@@ -9,6 +9,8 @@ from linkedmf.core.result.decomposition import Decomposition
 from linkedmf.core.result.solution import Center, ShrinkageRule, SolverOptions
 from linkedmf.evb.grid_fit import fit_grid
 
+MOST_CYCLES = 5000  # nearly exact data takes hundreds, and the caller has no way to ask for more
+
 
 def bidifac(
     data: Any,
@@ -67,5 +69,7 @@ def bidifac(
     xp = device_namespace(device)
     problem = Problem.of("BIDIFAC", data, family, variable, center, seed)
     supports = tuple(requested_supports(modules, problem.grid.axes) or ())
-    options = SolverOptions(center, "block", ShrinkageRule.SOFT, supports or None)
+    options = SolverOptions(
+        center, "block", ShrinkageRule.SOFT, supports or None, max_cycles=MOST_CYCLES
+    )
     return problem.result(fit_grid(problem.grid, options, xp))

@@ -126,13 +126,16 @@ class Cycles:
         self._streak, self.change = -1, np.inf
 
     def may_grow(self, rules: Rules) -> bool:
-        """Whether some module has no spare left, or one that is rising toward its threshold."""
+        """Whether some module has no spare left, or one that is rising toward EVB's threshold.
+
+        A component that passes the soft threshold starts from zero, so it is not waited for.
+        """
         if np.count_nonzero(self.components.weights) == self._max_rank:
             return False
         before, now = self._tops
         later = (now + WARM_UP * np.maximum(now - before, 0))[:, None]
         rising = any(rule(d**2).any() for rule, d in zip(rules.shrinkage, later, strict=True))
-        return self.count < WARM_UP or self._doubled or rising
+        return self.count < WARM_UP or self._doubled or (rising and rules is self._modules.evb)
 
     def rescale(self, factors: Floats) -> None:
         """Follow a change of the units along the short side."""

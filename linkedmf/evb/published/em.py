@@ -15,10 +15,10 @@ logger = logging.getLogger(__name__)
 
 # Cycles between passes over the data: enough to pay for one, and too few to chase a stale fill.
 FEWEST_CYCLES, MOST_CYCLES = 4, 20
-FILL_TOL = (
-    4.0  # a pass stands for several cycles, so it may move the fill by this multiple of `tol`
-)
-NOISE_TOL = 0.01  # a smaller change of a log noise sd is not made
+# A pass stands for several cycles, so it may move the fill by this multiple of `tol`.
+FILL_TOL = 2.0
+# A log noise sd is not changed by less than this multiple of `tol`, nor by less than this step.
+NOISE_TOL, LEAST_NOISE_STEP = 0.25, 0.002
 MOST_NOISE_UPDATES = 50  # a component at its threshold can enter and leave with the noise for ever
 # Error in the fill would pass for structure under a much lower noise. So the noise does not fall
 # while a pass moves the fill by so many standard errors.
@@ -64,7 +64,8 @@ class EM:
             streak = streak + 1 if STEADY[0] * before < moved < STEADY[1] * before else 0
             converged &= moved < FILL_TOL * tol
             levels, now = self._noise.levels(), self._grid.noise_sd
-            if updates < MOST_NOISE_UPDATES and np.abs(np.log(levels / now)).max() > NOISE_TOL:
+            gap = np.abs(np.log(levels / now)).max()
+            if updates < MOST_NOISE_UPDATES and gap > max(NOISE_TOL * tol, LEAST_NOISE_STEP):
                 self._set_noise(np.maximum(levels, min(moved / MOST_FILL_ERROR, 1) * now))
                 converged, updates = False, updates + 1
         return Convergence(converged, cycles.count, cycles.change)

@@ -22,7 +22,7 @@ from linkedmf.linalg.factors import Factors
 # formed once, and where it is formed again after each refill. Past those, passes are cheaper.
 MOST_COMPRESSED, MOST_RECOMPRESSED = 3000, 1000
 # They are also cheaper for a strip that is under this share as long as the short side.
-FLATTEST = 0.25
+FLATTEST = 0.4
 
 
 class Signal(NamedTuple):
