@@ -1,1 +1,1 @@
-"""EV-BIDIFAC. Start at `solver`, which lists the stages; `cycle` is the update itself."""
+"""EV-BIDIFAC. Start at `grid_fit`, which lists the steps; `published` is the paper's algorithm."""

@@ -131,7 +131,8 @@ def ev_bidifac(
         warnings.warn(note, DataWarning, stacklevel=2)
     if not solution.convergence.converged:
         warnings.warn(
-            f"The fit had not settled after {counted(max_cycles, 'cycle')}. Raise max_cycles or tol.",
+            f"The fit had not settled after {counted(max_cycles, 'cycle')}. Raise max_cycles "
+            "or tol.",
             ConvergenceWarning,
             stacklevel=2,
         )

@@ -1,5 +1,6 @@
 """Fitting a grid on the model's scale, whose arguments have been checked."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,8 @@ from linkedmf.evb.structure.signals import Signal, signals_of
 from linkedmf.evb.variational.descent import fit_row_set
 from linkedmf.evb.variational.row_set import RowSet
 from linkedmf.linalg.arrays import Floats, Namespace
+
+logger = logging.getLogger(__name__)
 
 # The scores of new binary values come from so many steps. Each is shortened so that it cannot
 # overshoot where the logistic loss has its greatest curvature, which is ¼.
@@ -44,11 +47,12 @@ def _variational(data: LinkedMatrices, options: SolverOptions, xp: Namespace) ->
     if options.modules and len(set(options.modules)) < subset_count(*presence.blocks.shape):
         listed = observable(options.modules, presence)
 
-    fits = [fit_row_set(r, _column_sets(r, i, listed)) for i, r in enumerate(row_sets)]
+    fits = []
+    for i, (name, row_set) in enumerate(zip(data.row_sets, row_sets, strict=True)):
+        logger.info("Fitting row set %r", name)
+        fits.append(fit_row_set(row_set, _column_sets(row_set, i, listed)))
     states, block_levels, endings = zip(*fits, strict=True)
     signals = signals_of(states, np.array(block_levels))
-    global LAST
-    LAST = signals
     modules, penalties = modules_of(signals, presence, listed, options.max_rank)
 
     means, score_means, noise_sd = zip(*map(_means_and_noise, signals), strict=True)
@@ -88,7 +92,7 @@ def _column_sets(row_set: RowSet, i: int, listed: list[Support] | None) -> list[
 
 
 def _means_and_noise(signal: Signal) -> tuple[Floats, Floats, Floats]:
-    """Return a row set's means after shrinkage and before it, and its noise sd, in its own units."""
+    """Return a row set's means after shrinkage and before it, and its noise sd."""
     state, data = signal.state, signal.state.data
     center, scale = (0.0, 1.0) if data.family == "binary" else (data.means, data.sd)
     fitted, sd = (
@@ -96,7 +100,7 @@ def _means_and_noise(signal: Signal) -> tuple[Floats, Floats, Floats]:
         np.outer(signal.levels, state.noise.features * scale),
     )
     means, seen = (
-        shrunk_means(fitted, data.counts, sd, data.dof.any(axis=0)),
+        shrunk_means(fitted, data.counts, sd, data.dof.sum(axis=0) > 0),
         data.counts.any(axis=0),
     )
     if data.options.center and seen.any() and not seen.all():

@@ -14,7 +14,7 @@ MOST_SHRINKAGE = 2.0
 ROUNDING = 1e-13
 
 
-def average(sums: Floats, counts: Ints, center: Center) -> Floats:
+def average(sums: Floats, counts: Ints | Floats, center: Center) -> Floats:
     """Return each feature's mean in each column set if `center` is True, else its overall mean."""
     if center is True:
         return np.asarray(sums / np.maximum(counts, 1))
@@ -46,7 +46,7 @@ def first_means(
     return counts, means * constant, ~constant * (squares + means * (2 * sums - counts * means))
 
 
-def shrunk_means(means: Floats, counts: Ints, noise_sd: Floats, varies: Bools) -> Floats:
+def shrunk_means(means: Floats, counts: Ints | Floats, noise_sd: Floats, varies: Bools) -> Floats:
     """Shrink means toward each feature's overall mean, as far as their gaps are sampling error.
 
     In units of the noise, a gap is the column set's own effect plus an error of variance
@@ -63,6 +63,6 @@ def shrunk_means(means: Floats, counts: Ints, noise_sd: Floats, varies: Bools) -
     return np.asarray(overall + (gaps - np.clip(pull, -limit, limit)) * noise_sd)
 
 
-def average_or_overall(sums: Floats, counts: Ints, center: Center) -> Floats:
+def average_or_overall(sums: Floats, counts: Ints | Floats, center: Center) -> Floats:
     """Return `average`, with a feature's overall mean in the column sets that lack it."""
     return np.where(counts > 0, average(sums, counts, center), average(sums, counts, "global"))

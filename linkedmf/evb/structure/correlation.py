@@ -6,8 +6,8 @@ from scipy.special import expit
 from linkedmf.linalg.arrays import Floats
 from linkedmf.linalg.factors import gram_axes
 
-# The point of the Tracy-Widom law that a largest root passes by chance once in 1,000 times.
-TRACY_WIDOM_POINT = 3.27
+# The points of the Tracy-Widom law that a largest root passes by chance so often.
+ONCE_IN_100, ONCE_IN_1000 = 2.02, 3.27
 # With thousands of samples even a slight correlation is beyond chance. A square under this is not
 # called sharing.
 LEAST_SQUARE = 0.1
@@ -41,11 +41,12 @@ def canonical_pairs(one: Floats, other: Floats, known: Floats, dof: float) -> tu
     return weights
 
 
-def chance_limit(p: Floats, q: Floats, dof: Floats, point: float) -> Floats:
+def chance_limit(p: Floats | float, q: Floats | float, dof: Floats | float, point: float) -> Floats:
     """Return the largest squared canonical correlation that independent spaces seldom pass.
 
     The spaces have p and q directions in `dof` samples. The logit of that root is approximately
-    Tracy-Widom (Johnstone 2008). Where p + q reaches `dof` the spaces must overlap, and it is 1.
+    Tracy-Widom (Johnstone 2008), and `point` is taken on that law. Where p + q reaches `dof` the
+    spaces must overlap, and the limit is 1.
     """
     possible = p + q < dof - 0.5
     room = np.where(possible, dof, p + q + 1) - 1
@@ -73,7 +74,7 @@ def _limits(one: Floats, other: Floats, squares: Floats, known: Floats, dof: flo
     samples = (1 + 2 * squares) / np.vecdot(one[:, :count].T, other[:, :count].T).clip(1e-12)
     samples = np.minimum(samples * free, dof - np.arange(count))
     p, q = (1 + samples * np.triu(overlap, 1).sum(axis=1) / free for overlap in overlaps)
-    return chance_limit(p.clip(1), q.clip(1), samples, TRACY_WIDOM_POINT)
+    return chance_limit(p.clip(1), q.clip(1), samples, ONCE_IN_1000)
 
 
 def _whitening(columns: Floats, least: float) -> Floats:

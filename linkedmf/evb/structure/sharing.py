@@ -1,13 +1,13 @@
-"""Which directions of variation the row sets share, and the split into shared and specific parts."""
+"""Which directions the row sets share, and the split into shared and specific parts."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from linkedmf.evb.structure.correlation import canonical_pairs
-from linkedmf.evb.structure.signals import Signal, noise_limit
+from linkedmf.evb.structure.signals import Signal, noise_limit, strongest_first
 from linkedmf.linalg.arrays import Bools, Floats, spans
 from linkedmf.linalg.factors import gram_axes
 
@@ -32,26 +32,15 @@ class Part:
     loadings: dict[int, Floats]
     exact: bool
 
-    def in_basis(self, matrix: Floats) -> "Part":
-        """Return the same part, with its scores multiplied by an invertible matrix."""
-        inverse = np.linalg.inv(matrix).T
-        loadings = {i: loading @ inverse for i, loading in self.loadings.items()}
-        return replace(self, scores=self.scores @ matrix, loadings=loadings)
-
-    def only(self, components: Bools) -> "Part":
-        """Return some of the components."""
-        loadings = {i: loading[:, components] for i, loading in self.loadings.items()}
-        return replace(self, scores=self.scores[:, components], loadings=loadings)
-
 
 def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
     """Return shared parts, and a specific part for each row set, that add up to the signals."""
-    found = list(_shared_variates(signals, may_share))
+    found = _shared_variates(signals, may_share)
     specific, loadings = [], [dict[int, Floats]() for _ in found]
     for i, signal in enumerate(signals):
-        variates = _known(found, i, signal)
-        slopes = np.linalg.lstsq(variates, signal.scores)[0]
-        specific.append(signal.scores - variates @ slopes)
+        known = _known(found, i, signal)
+        slopes = np.asarray(np.linalg.lstsq(known, signal.scores)[0])
+        specific.append(signal.scores - known @ slopes)
         inside = [k for k, each in enumerate(found) if i in each]
         for k, place in zip(inside, spans(found[k][i].shape[1] for k in inside), strict=True):
             loadings[k][i] = slopes[place].T
@@ -62,6 +51,7 @@ def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
             i: (variate - scores * signals[i].seen[:, None]) @ loading[i].T
             for i, variate in variates.items()
         }
+        # Where only noise is left over, it is dropped.
         exact = all(
             np.linalg.eigvalsh(leftover.T @ leftover)[-1] * signals[i].share
             < noise_limit(signals[i].seen.sum(), scores.shape[1])
@@ -76,14 +66,14 @@ def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
     return [part for part in parts if part.scores.size]
 
 
-def _shared_variates(signals: Sequence[Signal], may_share: MayShare) -> Iterator[Variates]:
-    """Yield sets of directions, each with the row sets in which it is found beyond chance.
+def _shared_variates(signals: Sequence[Signal], may_share: MayShare) -> list[Variates]:
+    """Return sets of directions, each with the row sets in which it is found beyond chance.
 
     The directions that a pair of row sets shares are narrowed to those that a third also has, and
     so on. They are then partialled out, and the pair is tested again.
     """
     found: list[Variates] = []
-    order = np.argsort([-s.weight * np.vdot(s.scores, s.scores) for s in signals]).tolist()
+    order = strongest_first(signals)
     for anchor, partner in combinations(order, 2):
         while may_share((anchor, partner)):
             members = {anchor: signals[anchor].scores}
@@ -95,7 +85,7 @@ def _shared_variates(signals: Sequence[Signal], may_share: MayShare) -> Iterator
             if len(members) == 1:
                 break
             found.append(_aligned(members, signals, found))
-            yield found[-1]
+    return found
 
 
 def _narrowed(
@@ -110,7 +100,7 @@ def _narrowed(
     one, other = (scores[common] @ axes for (scores, _), axes in zip(sides, visible, strict=True))
     data = signals[i].state.data
     means = np.count_nonzero(data.samples) if data.options.center is True else 0
-    first, second = canonical_pairs(one, other, known, np.count_nonzero(common) - means)
+    first, second = canonical_pairs(one, other, known, int(common.sum() - means))
     if not first.size:
         return members
     first, second = (
@@ -142,8 +132,8 @@ def _aligned(members: Variates, signals: Sequence[Signal], found: list[Variates]
     def regressed(i: int, more: Floats) -> tuple[Floats, Floats, Floats]:
         common, known = signals[anchor].seen & signals[i].seen, _known(found, i, signals[i])
         slopes = np.linalg.lstsq(np.hstack([target, more, known])[common], members[i][common])[0]
-        own, of_more, of_known = np.split(slopes, [count, count + more.shape[1]])
-        return (members[i] - known @ of_known), more @ of_more, np.linalg.pinv(own)
+        of_target, of_more, of_known = np.split(slopes, [count, count + more.shape[1]])
+        return (members[i] - known @ of_known), more @ of_more, np.linalg.pinv(of_target)
 
     for i in others:  # the anchor's measure must hold nothing that another row set cannot have
         _, excess, inverse = regressed(
@@ -170,7 +160,7 @@ def _pooled(variates: Variates, loadings: dict[int, Floats], signals: Sequence[S
     """
     precisions = {i: signals[i].weight * signals[i].share * a.T @ a for i, a in loadings.items()}
     patterns, pattern = np.unique([signals[i].seen for i in variates], axis=1, return_inverse=True)
-    scores = sum(variates[i] @ precisions[i] for i in variates)
+    scores = np.sum([variates[i] @ precisions[i] for i in variates], axis=0)
     errors = np.zeros((scores.shape[1],) * 2)
     for number, present in enumerate(patterns.T):
         if inside := [i for i, has in zip(variates, present, strict=True) if has]:
@@ -182,5 +172,3 @@ def _pooled(variates: Variates, loadings: dict[int, Floats], signals: Sequence[S
     compared = scores[patterns.sum(axis=0)[pattern] > 1]
     gram = compared.T @ compared
     return np.asarray(scores @ np.linalg.lstsq(gram + errors, gram)[0])
-
-

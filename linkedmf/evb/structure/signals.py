@@ -1,4 +1,4 @@
-"""Each row set's fitted signal, reduced to its principal scores, in units that all row sets share."""
+"""Each row set's signal, reduced to its principal scores, in units that all row sets share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class Signal:
         """The share of the features that each sample has."""
         data = self.state.data
         listed = np.count_nonzero(data.dof, axis=1) / max(data.features, 1)
-        return np.concatenate(data.sample_shares) * np.repeat(listed, data.widths)
+        return np.asarray(np.concatenate(data.sample_shares) * np.repeat(listed, data.widths))
 
     @cached_property
     def seen(self) -> Bools:
@@ -72,6 +72,21 @@ class Signal:
         ratios = np.repeat(self.state.noise.blocks / self.levels, self.state.data.widths)
         return np.asarray(np.vstack(products) * ratios[:, None])
 
+    def measured(self) -> Floats:
+        """Return the data's coordinates in the basis: the scores before any shrinkage."""
+        residuals = self.residual_scores(self.basis) / self.shares.clip(1e-9)[:, None]
+        return np.asarray(self.fitted + residuals)
+
+    @property
+    def features(self) -> int:
+        """The number of features that vary."""
+        return self.state.data.features
+
+    @property
+    def widths(self) -> Sequence[int]:
+        """The number of samples in each column set."""
+        return self.state.data.widths
+
     @property
     def precision(self) -> float:
         """The weight of the row set's data in a sample's scores.
@@ -85,6 +100,12 @@ class Signal:
     def weight(self) -> float:
         """The row set's weight in the likelihood."""
         return self.state.data.weight
+
+
+def strongest_first(signals: Sequence[Signal]) -> list[int]:
+    """Return the row sets in an order that the data determines, whatever order they came in."""
+    squares = [signal.weight * np.vdot(signal.scores, signal.scores) for signal in signals]
+    return sorted(range(len(signals)), key=lambda i: -squares[i])
 
 
 def noise_limit(samples: float, directions: int) -> float:

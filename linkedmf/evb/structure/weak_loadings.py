@@ -29,7 +29,11 @@ def with_weak_loadings(signal: Signal, others: Sequence[Signal]) -> Signal:
         return signal
     stacked = np.hstack(candidates)
     found = signal.state.row_pass([stacked[place] for place in spans(data.widths)])
-    products, basis, kept = sum(found.products.values()), signal.basis.astype(float), []
+    products, basis, kept = (
+        np.sum([*found.products.values()], axis=0),
+        signal.basis.astype(float),
+        [],
+    )
     for place in spans(units.shape[1] for units in candidates):
         loadings = products[:, place] - basis @ (basis.T @ products[:, place])
         squares, axes = gram_axes(loadings.T @ loadings / signal.share)
@@ -51,7 +55,7 @@ def with_weak_loadings(signal: Signal, others: Sequence[Signal]) -> Signal:
 
 
 def _new_directions(signal: Signal, other: Signal) -> Floats:
-    """Return the other row set's scores less their regression on this one's, as orthonormal columns.
+    """Return the other row set's scores less their regression on this one's, made orthonormal.
 
     The residual holds nothing along the row set's own scores.
     """

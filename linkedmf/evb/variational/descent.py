@@ -16,9 +16,13 @@ from linkedmf.linalg.arrays import Floats
 
 logger = logging.getLogger(__name__)
 
-# The start ends when the log noise moves by less than this in a cycle, and either no singular value
-# of the residual is rising toward its threshold, or the rank has not grown for so many cycles.
-SETTLED_NOISE, FALLING_NOISE, PATIENCE = 0.03, 0.08, 8
+# The start ends when the log noise moves by less than this in a cycle, and no singular value of the
+# residual is rising toward its threshold.
+SETTLED_NOISE = 0.03
+# Once a cycle adds nothing, no more is added until the log noise moves by less than this.
+FALLING_NOISE = 0.08
+# A component at its threshold can enter and leave for ever. So many tries in vain end that.
+PATIENCE = 8
 # The floor of the prior variances in the start. While it is high, a column set in which a
 # component is switched off still shows the rotation which way to go.
 START_PRIOR = 0.5
@@ -47,7 +51,7 @@ def start(data: RowSet, allowed: Sequence[tuple[int, ...]]) -> tuple[State, bool
     whether the start ended before the limit of cycles.
     """
     grown = state = State.empty(data)
-    search, room = Search(state, allowed), data.options.max_rank or np.inf
+    search, room = Search(state, allowed), data.options.max_rank or data.features
     highest, failures, growing = 0, 0, True
     for number in range(1, max(data.options.max_cycles, 2) + 1):
         found = grown.row_pass(search.right_vectors())

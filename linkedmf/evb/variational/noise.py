@@ -1,4 +1,4 @@
-"""The noise of a row set: a level for each feature under a common prior, times one for each block."""
+"""The noise of a row set: each feature's level, under a common prior, times each block's."""
 
 from dataclasses import dataclass, replace
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Groups:
     @classmethod
     def of(cls, shares: Sequence[Floats], *, centered: bool) -> "Groups":
         """Group lines by their `shares`: for each set, the other side's sets × its lines."""
-        groups = []
+        groups: list[tuple[Any, ...]] = []
         for position, share in enumerate(shares):
             levels = np.add(share > 0, share > LEAST_STEP_SHARE, dtype=np.uint64)
             seen = np.flatnonzero(levels.any(axis=0))

@@ -6,6 +6,8 @@ small module may show only in its own block, so every block is a region, beside 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from linkedmf.linalg.factors import gram_axes
 
 # The vectors that a largest region follows, and those that a block inside one follows.
 WIDE, NARROW = 48, 3
-# A region whose largest value is this far under its threshold drops half its vectors, down to a few.
+# A region whose largest value is this far under its threshold halves its vectors, down to a few.
 FAR_UNDER, FEW = 1.1, 8
 # A singular value is still on its way up if so many more steps like its last would make it count.
 STEPS_AHEAD = 4
@@ -42,7 +44,7 @@ class Region:
         self.left = np.zeros((len(data.sd), 0), data.dtype)
         self.right = np.zeros((sum(data.widths[j] for j in sets), 0), data.dtype)
         self.squares, self.rising = np.zeros(0), True
-        self.widest, self.far_under = self.width, False
+        self.widest, self.near = self.width, True
 
     def solve(self, products: Floats, weight: float) -> Floats:
         """Take the singular values from Eᵀ @ left. Returns what makes `left` their left vectors."""
@@ -52,8 +54,9 @@ class Region:
         squares, rotation = gram_axes(products.T @ products)
         self.right = (products @ (rotation / np.sqrt(squares))).astype(self.left.dtype)
         last, now = self.squares.max(initial=0), weight * squares.max(initial=0)
-        self.rising = evb_gain(now + STEPS_AHEAD * max(now - last, 0), self.m, self.n) > 0
-        self.squares, self.far_under = weight * squares, evb_gain(FAR_UNDER * now, self.m, self.n) <= 0
+        ahead = np.array([now + STEPS_AHEAD * max(now - last, 0), FAR_UNDER * now])
+        self.rising, self.near = evb_gain(ahead, self.m, self.n) > 0
+        self.squares = weight * squares
         return basis @ rotation
 
 
@@ -63,6 +66,7 @@ class Search:
     def __init__(self, state: State, allowed: Sequence[tuple[int, ...]]) -> None:
         self._data = data = state.data
         largest = [a for a in allowed if not any(set(a) < set(b) for b in allowed)]
+        ceilings: dict[tuple[int, ...], tuple[int, ...]]
         ceilings = {(j,): sets for sets in largest for j in sets if (j,) in allowed}
         ceilings |= {sets: sets for sets in largest}
         self.regions = [Region(data, *pair) for pair in ceilings.items()]
@@ -76,7 +80,7 @@ class Search:
         """Return the vectors for a row pass, by column set. Regions that lack some get new ones."""
         data, places = self._data, spans(self._data.widths)
         for region in self.regions:
-            fewer = max(region.width // 2, FEW) if region.far_under else region.widest
+            fewer = region.widest if region.near else max(region.width // 2, FEW)
             region.width = min(fewer, region.widest)
         wanted = max((r.width - r.right.shape[1] for r in self.regions), default=0)
         draws = self._rng.standard_normal((len(self._ranks), wanted), np.float32)[self._ranks]
@@ -85,17 +89,21 @@ class Search:
             both = np.hstack([region.right, new / len(new) ** 0.5], dtype=data.dtype)
             region.right = both[:, : region.width]
         return [
-            np.hstack([np.zeros((width, 0), data.dtype), *(r.right[r.places[j]] for r in self._inside[j])])
+            np.hstack(
+                [np.zeros((width, 0), data.dtype), *(r.right[r.places[j]] for r in self._inside[j])]
+            )
             for j, width in enumerate(data.widths)
         ]
 
     def left_vectors(self, products: Mapping[int, Floats]) -> list[list[Floats]]:
-        """Take the products of the row pass. Returns each column set's vectors for a column pass."""
+        """Take the row pass's products. Returns each column set's vectors for a column pass."""
         for region in self.regions:
-            region.left = sum(products[j][:, self._columns(region, j)] for j in region.places)
+            region.left = reduce(
+                add, (products[j][:, self._columns(region, j)] for j in region.places)
+            )
         return [[region.left for region in regions] for regions in self._inside]
 
-    def with_new_components(self, state: State, products: Sequence[Floats], room: float) -> State:
+    def with_new_components(self, state: State, products: Sequence[Floats], room: int) -> State:
         """Add the components that would lower the free energy, from regions that do not overlap."""
         found = []
         for region in self.regions:
@@ -104,7 +112,7 @@ class Search:
             found.append((evb_gain(region.squares, region.m, region.n).clip(0), region, basis))
         taken: set[int] = set()
         for gains, region, basis in sorted(found, key=lambda each: -each[0].sum()):
-            count = int(min(np.count_nonzero(gains), room - state.rank))
+            count = min(int(np.count_nonzero(gains)), room - state.rank)
             if count > 0 and taken.isdisjoint(region.places):
                 taken.update(region.places)
                 state = self._extended(state, region, basis[:, :count])

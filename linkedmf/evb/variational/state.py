@@ -72,7 +72,7 @@ class State:
     def row_pass(self, vectors: Sequence[Floats] | None = None) -> RowPass:
         """Multiply the residual by the scores, and by any `vectors` for each column set."""
         data, left = self.data, self._left()
-        found = RowPass(np.zeros_like(left), *np.zeros((2, *self.offsets.shape)), {})
+        found = RowPass(np.zeros_like(left), 0 * self.offsets, 0 * self.offsets, {})
         for j, block in data.blocks.items():
             level, ones = self.noise.blocks[j], np.ones((data.widths[j], 1))
             thin = np.hstack([vectors[j], ones]) if vectors else ones
@@ -85,7 +85,7 @@ class State:
         return found
 
     def column_pass(self, vectors: Sequence[Floats]) -> list[Floats]:
-        """Multiply each block's transposed residual by its `vectors`, which run over the features."""
+        """Multiply each block's transposed residual by its `vectors` over the features."""
         data, left = self.data, self._left()
         shapes = zip(data.widths, vectors, strict=True)
         found = [np.zeros((width, thin.shape[1]), data.dtype) for width, thin in shapes]
@@ -97,13 +97,11 @@ class State:
     def expected_squares(self, found: RowPass) -> Floats:
         """Return each block's squared error, averaged over the posterior."""
         loadings, scores = self.loadings, self.scores
-        variances = sum(
-            np.sum(np.tensordot(scores.coupling, left, 1) * right, axis=(1, 2))
-            for left, right in (
-                (loadings.uncertainty, scores.grams + scores.uncertainty),
-                (loadings.grams, scores.uncertainty),
-            )
+        uncertain, known = (
+            np.tensordot(scores.coupling, a, 1) for a in (loadings.uncertainty, loadings.grams)
         )
+        products = uncertain * (scores.grams + scores.uncertainty) + known * scores.uncertainty
+        variances = products.sum(axis=(1, 2))
         return np.asarray(found.squares.sum(axis=1) + scores.by_set(variances) / self.data.weight)
 
     def free_energy(self, found: RowPass) -> float:
@@ -113,7 +111,8 @@ class State:
         return errors + self.noise.energy(self.data) + divergences
 
     def _left(self) -> Floats:
-        return self.loadings.factors[0] * self.noise.features[:, None].astype(self.data.dtype)
+        sd = self.noise.features[:, None].astype(self.data.dtype)
+        return np.asarray(self.loadings.factors[0] * sd)
 
     def _prediction(self, j: int, left: Floats) -> Prediction:
         right = self.scores.factors[j] * float(self.noise.blocks[j])

@@ -11,7 +11,7 @@ from linkedmf.evb.variational.row_set import LEAST_STEP_SHARE
 from linkedmf.evb.variational.state import RowPass, State
 from linkedmf.linalg.arrays import Floats
 
-# A step that allows for holes can promise more than it saves. The noise falls at most to this share.
+# A step that allows for holes can promise more than it saves. At least this share is left.
 FASTEST_FALL = 0.05
 ROTATION_STEPS, ROTATION_TOL = 10, 1e-3
 
@@ -81,7 +81,10 @@ def rotate(state: State) -> State:
     mixable = np.all(allowed[:, None] == allowed[:, :, None], axis=0)
     mix = sparsest(moments, sizes, mixable, ROTATION_STEPS, ROTATION_TOL)
     mix /= np.sqrt(diagonals(mix @ moments[1].sum(axis=0) @ mix.T) / sizes[1].sum())[:, None]
-    loadings, scores = state.loadings.rotated(np.linalg.inv(mix)), state.scores.rotated(mix.T)
+    loadings, scores = (
+        state.loadings.rotated(np.asarray(np.linalg.inv(mix))),
+        state.scores.rotated(mix.T),
+    )
     return replace(state, loadings=loadings, scores=scores)
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,8 @@ class BlockOperator(ABC):
     """
 
     def __init__(self, shape: tuple[int, int], single: bool, units: Units | None) -> None:
-        self.shape, self.dtype = shape, np.dtype(np.float32 if single else np.float64)
+        self.shape = shape
+        self.dtype: np.dtype[Any] = np.dtype(np.float32 if single else np.float64)
         self.units = units or Units(np.zeros(shape[0]), np.ones(shape[0]), holes=True)
         if units is None and self.totals.row_counts.min() == shape[1]:
             self.units = replace(self.units, holes=False)
