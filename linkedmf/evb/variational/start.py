@@ -82,7 +82,7 @@ class Search:
         for region in self.regions:
             fewer = region.widest if region.near else max(region.width // 2, FEW)
             region.width = min(fewer, region.widest)
-        wanted = max((r.width - r.right.shape[1] for r in self.regions), default=0)
+        wanted = max([0, *(r.width - r.right.shape[1] for r in self.regions)])
         draws = self._rng.standard_normal((len(self._ranks), wanted), np.float32)[self._ranks]
         for region in self.regions:
             new = np.vstack([draws[places[j]] for j in region.places])
