@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from linkedmf.evb.rotation import sparsest
-from linkedmf.evb.structure.sharing import Part
+from linkedmf.evb.structure.sharing import LEAST_OVERLAP, Part
 from linkedmf.evb.structure.signals import Signal
+from linkedmf.evb.variational.posterior import diagonals
 from linkedmf.linalg.arrays import Bools, Floats, spans
 
 ROTATION_STEPS, ROTATION_TOL = 100, 1e-5
@@ -63,18 +64,33 @@ def rotated_components(parts: Sequence[Part], signals: Sequence[Signal]) -> Comp
     # Where sharing is only partial, a shared component and a specific one rightly have like
     # loadings. The rotation must not see that, or it would make both specific.
     kinds = np.repeat([0 if part.exact else k for k, part in enumerate(parts, 1)], ranks)
-    by_row_set, by_column_set = _moments(found, kinds[:, None] == kinds)
     features = np.array([signal.weight * signal.features for signal in signals])
     samples = np.array(signals[0].widths, float)
-    mixable = np.all(found.row_sets[:, :, None] <= found.row_sets[:, None], axis=0)
-    mix = np.eye(sum(ranks))
+    mix, moments = np.eye(sum(ranks)), _moments(found, kinds[:, None] == kinds)
     # With little weight on the loadings at first, the scores' zeros are found from further away.
-    for weight in (min(samples.sum() / features.sum(), 1), 1):
+    first = min(samples.sum() / features.sum(), 1)
+    for weight in (first, first, 1):
         inverse = np.linalg.inv(mix)
-        moments = inverse.T @ by_row_set @ inverse, mix @ by_column_set @ mix.T
+        by_row_set, by_column_set = inverse.T @ moments[0] @ inverse, mix @ moments[1] @ mix.T
+        # A component's loadings are open in a row set that lacks all the samples that carry it.
+        blind = _blind(found, mix)
+        by_row_set += np.eye(len(mix)) * (blind * diagonals(by_row_set).max(axis=0))[:, None]
+        allowed = found.row_sets | blind
+        mixable = np.all(found.row_sets[:, :, None] <= allowed[:, None], axis=0)
         sizes = weight * features, samples
-        mix = sparsest(moments, sizes, mixable, ROTATION_STEPS, ROTATION_TOL) @ mix
+        mix = (
+            sparsest((by_row_set, by_column_set), sizes, mixable, ROTATION_STEPS, ROTATION_TOL)
+            @ mix
+        )
     return found.in_basis(mix)
+
+
+def _blind(found: Components, mix: Floats) -> Bools:
+    """Mark, by row set, the components that have next to no variance in its samples."""
+    squares, seen = (found.scores @ mix.T) ** 2, np.array([signal.seen for signal in found.signals])
+    return np.asarray(
+        seen @ squares < LEAST_OVERLAP * np.outer(seen.mean(axis=1), squares.sum(axis=0))
+    )
 
 
 def _moments(found: Components, compared: Bools) -> tuple[Floats, Floats]:

@@ -94,13 +94,16 @@ def _narrowed(
     """Return the directions of `members` that row set i also has, or else `members` as they are."""
     anchor = next(iter(members))
     common = signals[anchor].seen & signals[i].seen
-    known = np.hstack([_known(found, at, signals[at]) for at in (anchor, i)])[common]
-    sides = [(members[anchor], signals[anchor]), (signals[i].scores, signals[i])]
-    visible = [_visible(scores, common, signal.seen) for scores, signal in sides]
-    one, other = (scores[common] @ axes for (scores, _), axes in zip(sides, visible, strict=True))
+    sides = (members[anchor], anchor), (signals[i].scores, i)
+    known = [_known(found, at, signals[at]) for _, at in sides]
+    rests = [_without(scores, basis) for (scores, _), basis in zip(sides, known, strict=True)]
+    visible = [
+        _visible(a, common, signals[at].seen)[0] for a, (_, at) in zip(rests, sides, strict=True)
+    ]
+    one, other = (rest[common] @ axes for rest, axes in zip(rests, visible, strict=True))
     data = signals[i].state.data
     means = np.count_nonzero(data.samples) if data.options.center is True else 0
-    first, second = canonical_pairs(one, other, known, int(common.sum() - means))
+    first, second = canonical_pairs(one, other, np.hstack(known)[common], int(common.sum() - means))
     if not first.size:
         return members
     first, second = (
@@ -110,42 +113,63 @@ def _narrowed(
     return {at: scores @ first for at, scores in members.items()} | {i: signals[i].scores @ second}
 
 
-def _visible(scores: Floats, common: Bools, seen: Bools) -> Floats:
-    """Return the axes along which scores vary in the `common` samples.
+def _visible(scores: Floats, common: Bools, seen: Bools) -> tuple[Floats, Floats]:
+    """Return the axes along which scores vary in the `common` samples, and the other axes.
 
-    Components that live only in the other samples cannot be compared, and are regressed out.
+    The others are those of components that live only in the other samples.
     """
     squares, axes = np.linalg.eigh(scores[common].T @ scores[common])
-    gram = axes.T @ (scores.T @ scores) @ axes
-    shown = squares * seen.sum() > LEAST_OVERLAP * np.diag(gram) * common.sum()
-    slopes = np.linalg.lstsq(gram[~shown][:, ~shown], gram[~shown][:, shown])[0]
-    return np.asarray(axes[:, shown] - axes[:, ~shown] @ slopes)
+    totals = np.vecdot(axes.T @ (scores.T @ scores), axes.T)
+    shown = squares * seen.sum() > LEAST_OVERLAP * totals * common.sum()
+    return axes[:, shown], axes[:, ~shown]
 
 
 def _aligned(members: Variates, signals: Sequence[Signal], found: list[Variates]) -> Variates:
-    """Make the variates measures of the same scores, by adding multiples of known variates."""
-    anchor, *others = members
-    known = _known(found, anchor, signals[anchor])
-    target = members[anchor] - known @ np.linalg.lstsq(known, members[anchor])[0]
-    count, aligned = target.shape[1], {}
+    """Make the variates measures of the same scores.
 
-    def regressed(i: int, more: Floats) -> tuple[Floats, Floats, Floats]:
-        common, known = signals[anchor].seen & signals[i].seen, _known(found, i, signals[i])
-        slopes = np.linalg.lstsq(np.hstack([target, more, known])[common], members[i][common])[0]
-        of_target, of_more, of_known = np.split(slopes, [count, count + more.shape[1]])
-        return (members[i] - known @ of_known), more @ of_more, np.linalg.pinv(of_target)
+    A test leaves open how much a variate holds of the known variates, and of the components that
+    the other row set could not see. A common target is built up, row set by row set, that holds
+    only what they all have. Each variate is then brought as near to it as it can be.
+    """
 
-    for i in others:  # the anchor's measure must hold nothing that another row set cannot have
-        _, excess, inverse = regressed(
-            i, _known([v for v in found if i not in v], anchor, signals[anchor])
+    def hidden(i: int, other: int) -> Floats:
+        signal = signals[i]
+        return (
+            signal.scores
+            @ _visible(signal.scores, signal.seen & signals[other].seen, signal.seen)[1]
         )
-        target = target + excess @ inverse
+
+    def regressed(i: int, loose: Floats, common: Bools) -> tuple[Floats, Floats]:
+        """Return variate i on the target's scale, and what the target lacks of `loose`."""
+        sides = loose, np.hstack([_known(found, i, signals[i]), unseen[i]])
+        loose, own = (side @ _visible(side, common, side.any(axis=1) | common)[0] for side in sides)
+        slopes = np.linalg.lstsq(np.hstack([target, loose, own])[common], members[i][common])[0]
+        of_target, of_loose, of_own = np.split(slopes, np.cumsum([target.shape[1], loose.shape[1]]))
+        inverse = np.linalg.pinv(of_target)
+        return (members[i] - own @ of_own) @ inverse, loose @ of_loose @ inverse
+
+    anchor, *others = members
+    unseen = {i: hidden(i, anchor) for i in others}
+    unseen[anchor] = np.hstack([hidden(anchor, i) for i in others])
+    target = _without(members[anchor], _known(found, anchor, signals[anchor]))
+    covered, open_parts = signals[anchor].seen, [unseen[anchor]]
     for i in others:
-        variate, _, inverse = regressed(i, target[:, :0])
+        lacked = _known([each for each in found if i not in each], anchor, signals[anchor])
+        variate, change = regressed(i, np.hstack([lacked, *open_parts]), covered & signals[i].seen)
+        target = np.where(covered[:, None], target + change, variate)
+        covered, open_parts = covered | signals[i].seen, [*open_parts, unseen[i]]
+    aligned = {}
+    for i in members:
         common = signals[anchor].seen & signals[i].seen
-        norms = [np.linalg.norm(each[common], axis=0) for each in (target, variate @ inverse)]
-        aligned[i] = variate @ inverse * (norms[0] / norms[1])
-    return {anchor: target} | aligned
+        variate = regressed(i, target[:, :0], signals[i].seen)[0]
+        norms = [np.linalg.norm(each[common], axis=0) for each in (target, variate)]
+        aligned[i] = variate * (norms[0] / norms[1])
+    return aligned
+
+
+def _without(scores: Floats, known: Floats) -> Floats:
+    """Return scores less their regression on known ones."""
+    return np.asarray(scores - known @ np.linalg.lstsq(known, scores)[0])
 
 
 def _known(found: Sequence[Variates], i: int, signal: Signal) -> Floats:

@@ -21,7 +21,7 @@ def with_weak_loadings(signal: Signal, others: Sequence[Signal]) -> Signal:
     threshold than a search. A loading must also have more signal than noise.
     """
     data = signal.state.data
-    m, n = data.features, int(data.samples.sum())
+    m = data.features
     if signal.weight < 1 or not data.blocks:  # a large row set has found anything so strong
         return signal
     candidates = [units for other in others if (units := _new_directions(signal, other)).size]
@@ -29,23 +29,24 @@ def with_weak_loadings(signal: Signal, others: Sequence[Signal]) -> Signal:
         return signal
     stacked = np.hstack(candidates)
     found = signal.state.row_pass([stacked[place] for place in spans(data.widths)])
-    products, basis, kept = (
-        np.sum([*found.products.values()], axis=0),
-        signal.basis.astype(float),
-        [],
-    )
+    products, basis = np.sum([*found.products.values()], axis=0), signal.basis.astype(float)
     for place in spans(units.shape[1] for units in candidates):
         loadings = products[:, place] - basis @ (basis.T @ products[:, place])
         squares, axes = gram_axes(loadings.T @ loadings / signal.share)
-        chance = (m**0.5 + (len(axes) - 1) ** 0.5 + MARGIN) ** 2
-        loud = squares > max(chance, 2 * m, 2 * LEAST_SQUARE * n)
+        loud = squares > max(2 * m, (m**0.5 + (len(axes) - 1) ** 0.5 + MARGIN) ** 2)
         basis = np.hstack([basis, loadings @ axes[:, loud] / np.sqrt(squares[loud] * signal.share)])
-        kept += list((squares[loud] - m) / (squares[loud] - m + n))
-    if not kept:
+    if not (added := basis[:, signal.basis.shape[1] :].astype(data.dtype)).size:
         return signal
-    added = basis[:, -len(kept) :].astype(data.dtype)
-    shrinkage = np.array(kept) / (1 - np.outer(1 - signal.shares, kept))
-    scores = signal.residual_scores(added) * shrinkage
+    # Each column set's scores are shrunk by the share of their variance that may be noise.
+    measured, places = signal.residual_scores(added), spans(data.widths)
+    noise = np.array([[signal.shares[place].sum()] for place in places])
+    totals = np.array([np.sum(measured[place] ** 2, axis=0) for place in places])
+    kept = np.clip(1 - (noise + MARGIN * np.sqrt(2 * noise)) / totals.clip(1e-9), 0, 1) * (
+        noise > 0
+    )
+    clear = kept.max(axis=0) > LEAST_SQUARE
+    added, kept = added[:, clear], np.repeat(kept[:, clear], data.widths, axis=0)
+    scores = measured[:, clear] * kept / (1 - (1 - signal.shares[:, None]) * kept)
     return replace(
         signal,
         basis=np.hstack([signal.basis, added]),
