@@ -52,17 +52,17 @@ def test_other_array_libraries_give_the_cpu_result(library, case, settings, monk
 
 
 @without_notes
-@pytest.mark.parametrize("case", ["search", "sparse", "single"])
+@pytest.mark.parametrize("case", ["dense", "sparse", "single"])
 @pytest.mark.parametrize("library", ["strict", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_the_routes_for_large_grids_give_the_cpu_result(library, case, monkeypatch):
     monkeypatch.setattr(streamed_block, "FEW_CELLS", 0)
     monkeypatch.setattr(operators, "SINGLE_CELLS", 0 if case == "single" else np.inf)
     data = cite_seq(600, 500, 30, 2, density=0.2)[0] if case == "sparse" else study("unbalanced")
-    expected = lmf.ev_bidifac(data, modules="search")
+    expected = lmf.ev_bidifac(data)
     if library == "strict":
         strict = pytest.importorskip("array_api_strict")
         monkeypatch.setattr(entry, "device_namespace", lambda device: strict)
-    found = lmf.ev_bidifac(data, modules="search", device="cuda")
+    found = lmf.ev_bidifac(data, device="cuda")
     assert ranks(found) == ranks(expected) != {}
     assert relative_error(found.signal(), expected.signal()) < 1e-3
 

@@ -26,6 +26,13 @@ def table():
         ({"center": None}, "center must be"),
         ({"device": "tpu"}, "device must be"),
         ({"seed": -1}, "seed must be"),
+        ({"tol": -0.1}, "tol must be .* got -0.1"),
+        ({"tol": np.nan}, "tol must be"),
+        ({"tol": "small"}, "tol must be"),
+        ({"max_cycles": 0}, "max_cycles must be .* got 0"),
+        ({"max_cycles": 2.5}, "max_cycles must be"),
+        ({"max_rank": 0}, "max_rank must be .* got 0"),
+        ({"max_rank": "auto"}, "max_rank must be"),
         ({"modules": "some"}, "modules must be"),
     ],
 )

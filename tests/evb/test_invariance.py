@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import linkedmf as lmf
 from benchmarks.measure import split
-from tests.support import ALL_SETTINGS, ranks, relative_error, without_notes
+from tests.support import ALL_SETTINGS, PUBLISHED, ranks, relative_error, without_notes
 
 pytestmark = without_notes
 SHAPES = [([90, 60], [25, 25]), ([25, 25], [90, 60]), ([40, 40, 40], [30])]
@@ -62,13 +62,17 @@ def test_shuffling_labels_only_shuffles_the_result(sizes, options, missing, seed
         np.testing.assert_allclose(twin.scores.loc[module.scores.index], module.scores, atol=1e-5)
 
 
-def test_a_seed_repeats_exactly_and_another_changes_little():
-    data = lmf.simulate(missing=0.1).data
-    first, again, other = (
-        lmf.ev_bidifac(data, seed=seed).signal().to_numpy() for seed in (5, 5, 6)
-    )
-    assert np.array_equal(first, again)
-    assert 0 < relative_error(other, first) < 0.02
+@pytest.mark.parametrize("settings", [{}, PUBLISHED], ids=str)
+def test_no_seed_and_no_name_for_all_modules_changes_the_fit(settings):
+    data = lmf.simulate(rank=1, missing=0.1, missing_columns=0.05).data
+    expected = lmf.ev_bidifac(data, **settings)
+    assert len(expected.modules) == 9
+    names = [] if settings else [{"modules": "all"}, {"modules": "search"}]
+    for option in ({"seed": 1}, {"seed": 2**40}, *names):
+        found = lmf.ev_bidifac(data, **settings, **option)
+        assert found.convergence == expected.convergence
+        assert found.scores.equals(expected.scores)
+        np.testing.assert_array_equal(found.fitted().to_numpy(), expected.fitted().to_numpy())
 
 
 @given(

@@ -139,6 +139,17 @@ def test_noise_does_not_collapse_in_a_row_set_of_few_features():
     assert (lmf.ev_bidifac(study.data).noise_sd / study.truth.noise_sd).min(axis=None) > 0.2
 
 
+@without_notes
+@pytest.mark.parametrize("unit", [1, 1000])
+@pytest.mark.parametrize("values", [1, 2])
+def test_a_feature_with_few_values_gets_the_noise_of_its_row_set(values, unit):
+    rng = np.random.default_rng(0)
+    data = unit * (0.5 * low_rank(rng, 300, 40, 2) + rng.standard_normal((300, 40)))
+    data[:30, values:] = np.nan
+    noise = lmf.ev_bidifac(data).noise_sd.to_numpy()[:30] / unit
+    assert 0.4 < noise.min() <= noise.max() < 2.5
+
+
 def test_stopping_early_is_reported():
     with pytest.warns(lmf.ConvergenceWarning, match="had not settled after 2 cycles"):
         fit = lmf.ev_bidifac(lmf.simulate().data, max_cycles=2)

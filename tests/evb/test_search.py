@@ -4,6 +4,7 @@ import pytest
 import linkedmf as lmf
 from benchmarks.planted import pan_cancer, recovery
 from linkedmf.evb.rotation import sparsest
+from tests.evb import dense
 from tests.support import PUBLISHED, ranks, relative_error, without_notes
 
 pytestmark = without_notes
@@ -14,7 +15,7 @@ pytestmark = without_notes
     [{}, {"missing": 0.2, "noise_spread": 0.4}, {"absent": 0.15, "missing_columns": 0.05}],
     ids=str,
 )
-def test_auto_finds_planted_supports_among_many_cohorts(holes):
+def test_planted_supports_are_found_among_many_cohorts(holes):
     data, planted = pan_cancer(1, cohorts=12, modules=16, scale=0.35, **holes)
     right, right_ranks, spurious = recovery(lmf.ev_bidifac(data), planted)
     assert min(right, right_ranks) >= len(planted) - 1 >= 14
@@ -25,14 +26,28 @@ def test_auto_finds_planted_supports_among_many_cohorts(holes):
     "settings", [{}, {"noise": "block"}, {"center": False}, PUBLISHED], ids=str
 )
 @pytest.mark.parametrize("seed", range(3))
-def test_on_a_small_grid_it_agrees_with_the_list_of_all(seed, settings):
+def test_any_pattern_of_modules_on_a_small_grid_is_found(seed, settings):
     rank = np.random.default_rng(seed).choice(3, 21, p=[0.6, 0.25, 0.15])
     study = lmf.simulate(
         [300, 200, 250], [90, 70], modules="all", rank=rank, missing=0.1, seed=seed
     )
-    found, listed = (lmf.ev_bidifac(study.data, modules=m, **settings) for m in ("search", "all"))
-    assert ranks(found) == ranks(listed) == ranks(study.truth)
-    assert relative_error(found.signal(), listed.signal()) < 0.02
+    found = lmf.ev_bidifac(study.data, **settings)
+    told = lmf.ev_bidifac(study.data, modules=list(ranks(study.truth)), **settings)
+    assert ranks(found) == ranks(told) == ranks(study.truth)
+    assert relative_error(found.signal(), told.signal()) < 0.02
+
+
+def test_listed_modules_are_the_only_ones_and_hold_what_fits_in_them():
+    everything, first_rows, last_block = ((0, 1), (0, 1)), ((0,), (0, 1)), ((1,), (1,))
+    planted = [everything, first_rows, last_block]
+    study = lmf.simulate([300, 200], [70, 50], modules=planted, rank=[2, 1, 1], strength=(4, 6))
+    assert ranks(lmf.ev_bidifac(study.data, modules=[everything])) == {everything: 4}
+    found = lmf.ev_bidifac(study.data, modules=[everything, last_block, ((0,), (0,))])
+    assert ranks(found) == {everything: 3, last_block: 1}
+    assert relative_error(found.signal(), study.truth.signal()) < 0.3
+    found = lmf.ev_bidifac(study.data, modules=[first_rows])
+    assert ranks(found) == {first_rows: 3}
+    assert not found.signal().to_numpy()[300:].any()
 
 
 def test_pure_noise_has_no_module():
@@ -40,8 +55,10 @@ def test_pure_noise_has_no_module():
 
 
 def test_a_module_under_the_whole_grids_threshold_is_found_in_its_block():
-    study = lmf.simulate([600, 60], [40] + [200] * 7, modules=[(1, 0)], rank=1, strength=2.5)
-    assert not lmf.ev_bidifac(study.data, modules=[([0, 1], range(8))]).modules
+    widths = [40] + [200] * 7
+    study = lmf.simulate([600, 60], widths, modules=[(1, 0)], rank=1, strength=2.5)
+    whole = study.data.to_numpy() / np.repeat(study.truth.noise_sd.to_numpy(), widths, axis=1)
+    assert np.linalg.norm(whole, 2) ** 2 < dense.threshold(*whole.shape)
     assert ranks(lmf.ev_bidifac(study.data)) == ranks(study.truth)
 
 

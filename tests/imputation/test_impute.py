@@ -203,3 +203,16 @@ def test_a_grid_filled_on_demand_is_an_imputation_that_says_what_it_lacks(study,
     ):
         with pytest.raises(lmf.InputError, match="filled on demand"):
             call()
+
+
+def test_the_inner_hold_out_refits_the_model_that_was_asked_for(study):
+    def held_out_error(**options):
+        fit = lmf.ev_bidifac(study.data, **options)
+        filled = lmf.impute(study.data, fit=fit, method="ev_bidifac")
+        holes = filled.was_missing.to_numpy()
+        errors = (filled.values.to_numpy() - study.complete.to_numpy())[holes]
+        return np.mean(errors**2), np.mean(covered(filled, study.complete.to_numpy())[holes])
+
+    (free, _), (bounded, coverage) = held_out_error(), held_out_error(max_rank=1)
+    assert bounded > 1.5 * free
+    assert coverage == pytest.approx(0.9, abs=0.03)

@@ -327,3 +327,15 @@ def test_the_manual_reads_loadings_in_r(documented, tmp_path):
     found = pd.read_csv(tmp_path / "loadings.csv", index_col=0)
     assert list(found.index) == list(documented.index)
     np.testing.assert_allclose(found, documented, 1e-13)
+
+
+def test_a_fit_keeps_its_objective_and_its_options(tmp_path):
+    options = {"center": "global", "noise": "block", "tol": 0.005, "max_cycles": 99, "max_rank": 5}
+    data = lmf.simulate([80, 60], [30, 25], rank=1, strength=(4, 6), missing=0.1).data
+    fit = lmf.ev_bidifac(data, modules=[([0, 1], [0, 1]), (0, 1)], **options)
+    loaded = reloaded(fit, tmp_path)
+    assert len(fit.convergence.objective) > 1
+    assert loaded.convergence == fit.convergence
+    assert loaded.settings == options | {"seed": 0}
+    assert loaded.solution.solver == fit.solution.solver
+    np.testing.assert_allclose(loaded.transform(data), fit.transform(data), atol=1e-10)

@@ -52,14 +52,22 @@ def test_duplicated_features_make_no_component_and_keep_their_noise():
     assert fit.noise_sd.to_numpy()[:20].min() > 0.7
 
 
-@pytest.mark.parametrize("modules", ["all", "search"])
 @pytest.mark.parametrize("missing", [0, 0.3])
 @pytest.mark.parametrize("noise", [0, 1e-7, 1e-3])
-def test_a_nearly_exact_grid_has_the_right_modules(noise, missing, modules):
+def test_a_nearly_exact_grid_has_the_right_modules(noise, missing):
     """The Gram matrix has rank 18 of 110, but for the noise."""
-    fit = lmf.ev_bidifac(grid(SIGNAL + noise * NOISE, missing), modules=modules)
+    fit = lmf.ev_bidifac(grid(SIGNAL + noise * NOISE, missing))
     assert ranks(fit) == ranks(STUDY.truth)
     assert relative_error(fit.fitted(), SIGNAL) < noise + 1e-7
+
+
+@pytest.mark.parametrize("noise", [0, 1e-2, 0.1])
+def test_samples_that_lack_a_row_set_leave_a_nearly_exact_grid_its_modules(noise):
+    values = SIGNAL + noise * NOISE
+    values[:300, [0, 1, 60, 61]] = values[300:, [2, 3, 62, 63]] = np.nan
+    fit, seen = lmf.ev_bidifac(split(values, *SIZES)), ~np.isnan(values)
+    assert ranks(fit) == ranks(STUDY.truth)
+    assert relative_error(fit.fitted().to_numpy()[seen], SIGNAL[seen]) < noise + 1e-7
 
 
 def test_the_holes_of_an_exact_grid_are_filled_exactly():

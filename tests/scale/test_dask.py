@@ -34,7 +34,7 @@ def test_dask_blocks_give_the_result_in_memory(sizes, settings):
     lazy = [[None if b is None else da.from_array(b, (170, 170)) for b in row] for row in blocks]
     lazy[0][1] = blocks[0][1]
     found, expected = (
-        lmf.ev_bidifac(lmf.LinkedMatrices(own), **settings) for own in (lazy, blocks)
+        lmf.ev_bidifac(lmf.LinkedMatrices(each), **settings) for each in (lazy, blocks)
     )
     assert ranks(found) == ranks(expected) != {}
     assert relative_error(found.fitted(), expected.fitted()) < 1e-4
@@ -53,14 +53,13 @@ def test_zarr_to_zarr_on_a_cluster_that_loses_a_worker(tmp_path, monkeypatch, ca
         doomed = [*client.run(os.getpid).values()][:1]
 
         def kill(record):
-            if "cycle 3," in record.getMessage():
+            if doomed and "cycle 3," in record.getMessage():
                 os.kill(doomed.pop(), signal.SIGKILL)
             return True
 
         caplog.set_level(logging.INFO, "linkedmf")
-        monkeypatch.setattr(logging.getLogger("linkedmf.evb.solver"), "filters", [kill])
+        monkeypatch.setattr(caplog.handler, "filters", [kill])
         filled = lmf.impute(lmf.read_zarr(tmp_path / "given.zarr"), method="ev_bidifac")
-        monkeypatch.setattr(logging.getLogger("linkedmf.evb.solver"), "filters", [])
         for name in ("values", "sd"):
             lmf.write_zarr(getattr(filled, name), tmp_path / f"{name}.zarr")
         assert not doomed

@@ -33,9 +33,7 @@ def densified(adata):
 
 @pytest.mark.parametrize("options", [{}, {"variable": 500}, {"center": "global"}], ids=str)
 def test_sparse_counts_give_the_dense_result(options):
-    found, expected = (
-        lmf.ev_bidifac(grid(own), modules="search", **options) for own in (CELLS, densified(CELLS))
-    )
+    found, expected = (lmf.ev_bidifac(grid(each), **options) for each in (CELLS, densified(CELLS)))
     assert sparse.issparse(found.working.blocks[1][0].matrix)
     np.testing.assert_allclose(found.working.to_numpy(), expected.working.to_numpy(), atol=1e-4)
     assert relative_error(found.signal(), expected.signal()) < 0.06
@@ -50,9 +48,9 @@ def test_cells_and_genes_that_a_table_lacks_are_holes():
     block = data["rna", "all"]
     assert block[CELLS.obs_names[:100]].isna().all(axis=None)
     np.testing.assert_array_equal(block[rna.obs_names].T, rna.X.toarray())
-    found = lmf.ev_bidifac(data, modules="search")
+    found = lmf.ev_bidifac(data)
     expected = lmf.ev_bidifac(
-        lmf.LinkedMatrices.vertical({n: data[n, "all"] for n in data.row_sets}), modules="search"
+        lmf.LinkedMatrices.vertical({n: data[n, "all"] for n in data.row_sets})
     )
     assert relative_error(found.signal(), expected.signal()) < 0.06
 
