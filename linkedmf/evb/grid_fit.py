@@ -94,15 +94,12 @@ def _column_sets(row_set: RowSet, i: int, listed: list[Support] | None) -> list[
 def _means_and_noise(signal: Signal) -> tuple[Floats, Floats, Floats]:
     """Return a row set's means after shrinkage and before it, and its noise sd."""
     state, data = signal.state, signal.state.data
-    center, scale = (0.0, 1.0) if data.family == "binary" else (data.means, data.sd)
-    fitted, sd = (
-        center + state.offsets * scale,
-        np.outer(signal.levels, state.noise.features * scale),
-    )
-    means, seen = (
-        shrunk_means(fitted, data.counts, sd, data.dof.sum(axis=0) > 0),
-        data.counts.any(axis=0),
-    )
+    sd, seen = np.outer(signal.levels, state.noise.features), data.counts.any(axis=0)
+    if data.family == "binary":  # its offsets were shrunk before the fit
+        fitted, means = state.offsets, state.offsets.copy()
+    else:
+        fitted, sd = data.means + state.offsets * data.sd, sd * data.sd
+        means = shrunk_means(fitted, data.counts, sd, data.dof.any(axis=0))
     if data.options.center and seen.any() and not seen.all():
         means[:, ~seen] = np.median(means[:, seen], axis=1, keepdims=True)
     return means, np.where(data.counts > 0, fitted, means), sd

@@ -77,7 +77,10 @@ def _shared_variates(signals: Sequence[Signal], may_share: MayShare) -> list[Var
     for anchor, partner in combinations(order, 2):
         while may_share((anchor, partner)):
             members = {anchor: signals[anchor].scores}
-            for i in (partner, *(i for i in order if i not in (anchor, partner))):
+            others = [i for i in order if i not in (anchor, partner)]
+            # Those that the anchor barely meets come last, to be compared with other members.
+            others.sort(key=lambda i: _reference(i, [anchor, i], signals) == i)
+            for i in (partner, *others):
                 if may_share((*members, i)):
                     members = _narrowed(members, i, signals, found)
                 if len(members) == 1:
@@ -92,7 +95,7 @@ def _narrowed(
     members: Variates, i: int, signals: Sequence[Signal], found: list[Variates]
 ) -> Variates:
     """Return the directions of `members` that row set i also has, or else `members` as they are."""
-    anchor = next(iter(members))
+    anchor = _reference(i, members, signals)
     common = signals[anchor].seen & signals[i].seen
     sides = (members[anchor], anchor), (signals[i].scores, i)
     known = [_known(found, at, signals[at]) for _, at in sides]
@@ -111,6 +114,12 @@ def _narrowed(
         for axes, weights in zip(visible, (first, second), strict=True)
     )
     return {at: scores @ first for at, scores in members.items()} | {i: signals[i].scores @ second}
+
+
+def _reference(i: int, members: Collection[int], signals: Sequence[Signal]) -> int:
+    """Return the first member that has half as many of row set i's samples as any member has."""
+    overlaps = {at: np.count_nonzero(signals[at].seen & signals[i].seen) for at in members}
+    return next(at for at, count in overlaps.items() if 2 * count >= max(overlaps.values()))
 
 
 def _visible(scores: Floats, common: Bools, seen: Bools) -> tuple[Floats, Floats]:
@@ -149,18 +158,20 @@ def _aligned(members: Variates, signals: Sequence[Signal], found: list[Variates]
         return (members[i] - own @ of_own) @ inverse, loose @ of_loose @ inverse
 
     anchor, *others = members
-    unseen = {i: hidden(i, anchor) for i in others}
-    unseen[anchor] = np.hstack([hidden(anchor, i) for i in others])
+    references = {i: _reference(i, [anchor, *others[:k]], signals) for k, i in enumerate(others)}
+    pairs = [*references.items(), *((other, i) for i, other in references.items())]
+    unseen = {i: np.hstack([hidden(i, other) for at, other in pairs if at == i]) for i in members}
     target = _without(members[anchor], _known(found, anchor, signals[anchor]))
     covered, open_parts = signals[anchor].seen, [unseen[anchor]]
     for i in others:
-        lacked = _known([each for each in found if i not in each], anchor, signals[anchor])
+        other = references[i]
+        lacked = _known([each for each in found if i not in each], other, signals[other])
         variate, change = regressed(i, np.hstack([lacked, *open_parts]), covered & signals[i].seen)
         target = np.where(covered[:, None], target + change, variate)
         covered, open_parts = covered | signals[i].seen, [*open_parts, unseen[i]]
     aligned = {}
     for i in members:
-        common = signals[anchor].seen & signals[i].seen
+        common = signals[references.get(i, i)].seen & signals[i].seen
         variate = regressed(i, target[:, :0], signals[i].seen)[0]
         norms = [np.linalg.norm(each[common], axis=0) for each in (target, variate)]
         aligned[i] = variate * (norms[0] / norms[1])

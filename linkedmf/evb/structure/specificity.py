@@ -47,7 +47,8 @@ def by_column_sets(found: Components) -> Iterator[tuple[int, Support, Floats]]:
             high = strengths[r] * squares[inside, r].sum() / n_in
             lows = strengths * squares[outside].sum(axis=0) / n_out
             # The median keeps a few extreme samples from being evidence.
-            typical = strengths[r] * np.median(scores[within & found.seen[:, r]] ** 2)
+            values = scores[within & found.seen[:, r]]
+            typical = strengths[r] * np.median((values - (center is True) * np.median(values)) ** 2)
             rivals = int(np.count_nonzero(lows > RIVAL_SHARE * high))
             if _beyond_chance(typical / MEDIAN_SQUARE, n_in, lows[r], n_out, rivals):
                 m = sum(found.signals[i].features for i in rows)

@@ -72,7 +72,8 @@ class RowSet:
         (column sets, features): the observations, the degrees of freedom that centring leaves,
         and what was subtracted. A feature that does not vary has no degree of freedom.
     sd
-        What each feature was divided by. Binary values stay as they are.
+        What each feature was divided by: the median, if it has none of its own.
+        Binary values stay as they are.
     sample_shares
         For each column set, the share of its block's features that each sample has.
     weight
@@ -94,7 +95,8 @@ class RowSet:
         self.dof = np.maximum(self.counts - (options.center is True), 0) * varies
         pooled = None if options.noise == "block" else 0
         variances = squares.sum(axis=pooled) / np.maximum(self.dof.sum(axis=pooled), 1)
-        self.sd: Floats = np.sqrt(np.where(variances > 0, variances, 1)) * np.ones(height)
+        typical = np.median(variances[variances > 0]) if variances.any() else 1
+        self.sd: Floats = np.sqrt(np.where(variances > 0, variances, typical)) * np.ones(height)
         self.sample_shares = [np.zeros(width) for width in widths]
         for j, block in self.blocks.items():
             self.sample_shares[j] = block.totals.column_counts / np.count_nonzero(self.counts[j])

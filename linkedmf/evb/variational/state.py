@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
+from linkedmf.evb.means import shrunk_means
 from linkedmf.evb.variational.noise import Noise
 from linkedmf.evb.variational.posterior import Side
 from linkedmf.evb.variational.row_set import LEAST_STEP_SHARE, RowSet
@@ -49,7 +50,10 @@ class State:
         (rows, columns), noise = data.groups(), Noise.first(data)
         offsets, stiffness = np.zeros_like(data.means), 1.0
         if data.family == "binary":
-            offsets = logit((data.means * data.counts + 0.5) / (data.counts + 1))
+            # A rare feature's rate in a small column set is too uncertain to be fitted freely.
+            rates = shrunk_means(data.means, data.counts, data.sd, data.dof.any(axis=0)).clip(0, 1)
+            total = data.counts.sum(axis=0)
+            offsets = logit((rates * total + 0.5) / (total + 1))
             # A step allows for the logistic loss's greatest curvature, which is ¼.
             stiffness = max(LEAST_STEP_SHARE * noise.features[0] ** 2 / 4, 1)
         # The holes of a group of features are taken to be independent of those of the samples.

@@ -49,7 +49,7 @@ def update_block_noise(state: State, squares: Floats) -> State:
 def center_scores(state: State) -> State:
     """Move the scores' mean in each column set into the features' means. No prediction changes."""
     data = state.data
-    if data.options.center is not True or not data.means_move:
+    if data.options.center is not True or not data.means_move or data.family == "binary":
         return state
     sums = np.array([scores.sum(axis=0) for scores in state.scores.factors])
     return _shifted(state, (sums / data.samples.clip(1)[:, None]).astype(data.dtype))
@@ -123,6 +123,6 @@ def _offsets(state: State, found: RowPass) -> Floats:
     slopes, curvatures = found.sums / levels, counts / levels**2
     if data.family == "binary":
         curvatures *= sd**2 / 4
-    if data.options.center == "global":
+    if data.options.center == "global" or data.family == "binary":
         slopes, curvatures = slopes.sum(axis=0), curvatures.sum(axis=0)
     return np.asarray(state.offsets + sd * slopes / curvatures.clip(np.finfo(float).tiny))
