@@ -30,17 +30,25 @@ def scores_of(
     """Return each module's (rank, samples) scores, from its loadings in each row set's basis."""
     group, shares = _alike(signals)
     ridge = np.concatenate([penalties[support].ridge for support in loadings])
-    scores, grams = np.zeros((len(group), len(ridge))), []
+    places, grams = spans(signals[0].widths), []
+    scores = np.zeros((len(group), len(ridge)))
     for i, signal in enumerate(signals):
-        left = np.hstack([module[i] for module in loadings.values()])
-        scores += signal.precision * shares[i, group, None] * signal.measured() @ left
-        grams.append(signal.precision * left.T @ left)
+        left, overlaps = np.hstack([module[i] for module in loadings.values()]), signal.overlaps()
+        # The data's coordinates in the basis are the fitted scores' plus the residual's.
+        measured = np.vstack(
+            [signal.fitted[at] @ a for at, a in zip(places, overlaps, strict=True)]
+        )
+        measured += signal.residual_scores(signal.basis) / signal.shares.clip(1e-9)[:, None]
+        scores += signal.precision * shares[i, group, None] * measured @ left
+        grams.append(signal.precision * left.T @ overlaps @ left)
 
     ranks = [len(penalties[support].ridge) for support in loadings]
+    cohort = np.repeat(np.arange(len(places)), signals[0].widths)
     members = np.split(np.argsort(group), np.cumsum(np.bincount(group))[:-1])
     for samples, share in zip(members, shares.T, strict=True):
         active = np.repeat([presence.mask(s, COLS)[samples[0]] for s in loadings], ranks)
-        system = (np.tensordot(share, grams, 1) + np.diag(ridge))[np.ix_(active, active)]
+        gram = np.tensordot(share, [each[cohort[samples[0]]] for each in grams], 1)
+        system = (gram + np.diag(ridge))[np.ix_(active, active)]
         solved = np.linalg.solve(system, scores[np.ix_(samples, active)].T)
         scores[samples] = 0
         scores[np.ix_(samples, active)] = solved.T

@@ -72,10 +72,19 @@ class Signal:
         ratios = np.repeat(self.state.noise.blocks / self.levels, self.state.data.widths)
         return np.asarray(np.vstack(products) * ratios[:, None])
 
-    def measured(self) -> Floats:
-        """Return the data's coordinates in the basis: the scores before any shrinkage."""
-        residuals = self.residual_scores(self.basis) / self.shares.clip(1e-9)[:, None]
-        return np.asarray(self.fitted + residuals)
+    def overlaps(self) -> Floats:
+        """Return, for each column set, the basis's Gram matrix over a typical sample's features.
+
+        It is divided by that sample's share of the features, so it is near the identity.
+        """
+        data = self.state.data
+        grams = np.tile(np.eye(self.basis.shape[1]), (len(data.widths), 1, 1))
+        for j in data.blocks:
+            counts = data.counts[j] * (data.dof[j] > 0)
+            if np.ptp(counts[data.dof.any(axis=0)]):
+                weights = (counts * self.features / counts.sum()).astype(self.basis.dtype)
+                grams[j] = self.basis.T * weights @ self.basis
+        return grams
 
     @property
     def features(self) -> int:
