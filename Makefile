@@ -33,6 +33,7 @@ bench: .venv/test .venv/peers
 	$(BIN)/python -m benchmarks.everything
 	$(BIN)/python -m benchmarks.svd
 	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.structure
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.studies
 	$(BIN)/python -m benchmarks.scaling

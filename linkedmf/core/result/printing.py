@@ -12,7 +12,7 @@ from linkedmf.core.result.variance import BETWEEN, NOISE, module_name
 
 WIDTH = 100  # the columns of a screen
 LONGEST_NAMES = 20  # characters; a longer name or list of sets would crowd out the shares
-SHARES = "Percentages are shares of each row set's observed variance."
+SHARES = "Percentages are of each row set's variance. Factors are ranked on standardised features."
 
 
 def factor_table(
