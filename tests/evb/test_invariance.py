@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import linkedmf as lmf
@@ -11,6 +11,8 @@ from tests.support import ALL_SETTINGS, PUBLISHED, ranks, relative_error, withou
 
 pytestmark = without_notes
 SHAPES = [([90, 60], [25, 25]), ([25, 25], [90, 60]), ([40, 40, 40], [30])]
+# A failing case is reported as it was drawn, since shrinking it would take minutes of fits.
+UNSHRUNK = settings(phases=[Phase.generate])
 cases = given(
     sizes=st.sampled_from(SHAPES),
     options=st.sampled_from(ALL_SETTINGS),
@@ -27,7 +29,7 @@ def blocks_by_name(sizes, missing, seed):
 
 
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
-@settings(max_examples=12)
+@settings(UNSHRUNK, max_examples=12)
 @cases
 def test_rescaling_a_row_set_only_rescales_the_result(factor, sizes, options, missing, seed):
     blocks = blocks_by_name(sizes, missing, seed)
@@ -42,7 +44,7 @@ def test_rescaling_a_row_set_only_rescales_the_result(factor, sizes, options, mi
         np.testing.assert_allclose(two.scores, one.scores, atol=1e-5)
 
 
-@settings(max_examples=20)
+@settings(UNSHRUNK, max_examples=20)
 @cases
 def test_shuffling_labels_only_shuffles_the_result(sizes, options, missing, seed):
     blocks, rng = blocks_by_name(sizes, missing, seed), np.random.default_rng(seed)
@@ -83,7 +85,7 @@ def test_no_seed_and_no_name_for_all_modules_changes_the_fit(settings):
     options=st.sampled_from(ALL_SETTINGS),
     seed=st.integers(0, 1000),
 )
-@settings(max_examples=150)
+@settings(UNSHRUNK, max_examples=150)
 @pytest.mark.filterwarnings("ignore::linkedmf.ConvergenceWarning")
 def test_any_small_grid_gives_finite_values_or_a_clear_error(
     rows, columns, missing, rounded, options, seed
