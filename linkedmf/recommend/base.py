@@ -416,7 +416,8 @@ class Recommender(ABC, Generic[ScorerT]):
         changed = changed[informed := np.flatnonzero(histories.counts[USER])]
         if len(changed):
             start = state.scorer.with_vectors(state.scorer.users[changed], state.scorer.items)
-            rng = generator(self.seed)
-            state.scorer.users[changed] = self._fold_in(start, histories.of_users(informed), rng)
+            items = np.flatnonzero(state.warm[ITEM])
+            histories = replace(histories.of_users(informed), fitted_items=items)
+            state.scorer.users[changed] = self._fold_in(start, histories, generator(self.seed))
             state.warm[USER][changed] = True
         return state

@@ -4,7 +4,7 @@ import pytest
 
 import linkedmf as lmf
 from linkedmf import recommend as rec
-from tests.recommend.planted import clicks, ratings
+from tests.recommend.planted import clicks, club, ratings
 
 TABLE = ratings()[0].rename(columns={"rating": "stars", "item": "film"}).assign(day=100)
 TABLE["stars"] += 2 * (TABLE["film"] % 2)
@@ -43,3 +43,13 @@ def test_a_history_that_cannot_be_used_is_named(model):
     disliked = rec.interactions(clicks().assign(rating=-1), rating="rating")
     with pytest.raises(lmf.InputError, match="ratings of zero or less"):
         rec.EVB().fit(rec.interactions(clicks())).fold_in(disliked)
+
+
+@pytest.mark.parametrize("make", [rec.PMF, rec.FM])
+def test_a_lone_new_user_of_implicit_data_gets_zeros_from_all_items(make):
+    table = clicks()
+    history, items = table[table["user"] == "u0"], table["item"].unique()
+    model = make().fit(rec.interactions(table)).fold_in(history.assign(user="twin"))
+    for chosen in (history["item"], items[club(items) != club("u0")]):
+        fitted, folded = (model.predict(user, chosen).mean() for user in ("u0", "twin"))
+        assert folded == pytest.approx(fitted, abs=0.1)

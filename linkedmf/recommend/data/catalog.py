@@ -30,6 +30,8 @@ class Catalog:
         The names that the user, item, rating and time had in the caller's table.
     features
         Those of the users and of the items, once a model has scaled them.
+    fitted_items
+        If these are the histories of new users, the items that the model was fitted on.
     """
 
     ids: Sequence[pd.Index]
@@ -38,6 +40,7 @@ class Catalog:
     times: Floats | None = None
     columns: Mapping[str, Hashable] = field(default_factory=dict)
     features: Sequence[Features | None] = (None, None)
+    fitted_items: Ints | None = None
 
     @cached_property
     def users(self) -> Ints:
@@ -66,8 +69,8 @@ class Catalog:
 
     @cached_property
     def pool(self) -> Ints:
-        """The items that have an interaction. Negative examples are drawn from these alone."""
-        return np.flatnonzero(self.counts[ITEM])
+        """The items with an interaction in the fit. Negative examples come from these alone."""
+        return np.flatnonzero(self.counts[ITEM]) if self.fitted_items is None else self.fitted_items
 
     @cached_property
     def popularity(self) -> Floats:
