@@ -53,7 +53,7 @@ def _variational(data: LinkedMatrices, options: SolverOptions, xp: Namespace) ->
         fits.append(fit_row_set(row_set, _column_sets(row_set, i, listed)))
     states, block_levels, endings = zip(*fits, strict=True)
     signals = signals_of(states, np.array(block_levels))
-    modules, penalties = modules_of(signals, presence, listed, options.max_rank)
+    modules, penalties, signals = modules_of(signals, presence, listed, options.max_rank)
 
     means, score_means, noise_sd = zip(*map(_means_and_noise, signals), strict=True)
     weights = [signal.precision for signal in signals]
@@ -96,9 +96,10 @@ def _means_and_noise(signal: Signal) -> tuple[Floats, Floats, Floats]:
     state, data = signal.state, signal.state.data
     sd, seen = np.outer(signal.levels, state.noise.features), data.counts.any(axis=0)
     if data.family == "binary":  # its offsets were shrunk before the fit
-        fitted, means = state.offsets, state.offsets.copy()
+        fitted = state.offsets - sd * signal.shifts
+        means = fitted.copy()
     else:
-        fitted, sd = data.means + state.offsets * data.sd, sd * data.sd
+        fitted, sd = data.means + (state.offsets - sd * signal.shifts) * data.sd, sd * data.sd
         means = shrunk_means(fitted, data.counts, sd, data.dof.any(axis=0))
     if data.options.center and seen.any() and not seen.all():
         means[:, ~seen] = np.median(means[:, seen], axis=1, keepdims=True)

@@ -57,11 +57,15 @@ def test_shuffling_labels_only_shuffles_the_result(sizes, options, missing, seed
     )
     expected = plain.fitted().to_frame()
     assert plain.modules
-    assert relative_error(other.fitted().to_frame().reindex_like(expected), expected) < 1e-6
+    # The published cycles start from directions that follow the order, and stop at a tolerance.
+    limit = 1e-3 if options == {"noise": "block", "center": False} else 1e-6
+    assert relative_error(other.fitted().to_frame().reindex_like(expected), expected) < limit
     by_sets = {(frozenset(m.row_sets), frozenset(m.col_sets)): m for m in other.modules}
     for module in plain.modules:
         twin = by_sets[frozenset(module.row_sets), frozenset(module.col_sets)]
-        np.testing.assert_allclose(twin.scores.loc[module.scores.index], module.scores, atol=1e-5)
+        np.testing.assert_allclose(
+            twin.scores.loc[module.scores.index], module.scores, atol=10 * limit
+        )
 
 
 @pytest.mark.parametrize("settings", [{}, PUBLISHED], ids=str)

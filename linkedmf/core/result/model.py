@@ -107,16 +107,17 @@ class Model:
 
     def _linear_scores(self, values: Floats, cohort: int) -> dict[Support, Floats]:
         supports = self._covering(cohort)
-        row_set = np.repeat(np.arange(len(self.means)), [means.shape[1] for means in self.means])
-        roots = np.sqrt(self.weights or np.ones(len(self.means)))[row_set]
-        loadings = [self.modules[support][0] * roots for support in supports]
+        heights = [means.shape[1] for means in self.means]
+        row_set = np.repeat(np.arange(len(heights)), heights)
+        row_sets = list(zip(spans(heights), self.weights or [1.0] * len(heights), strict=True))
+        loadings = [self.modules[support][0] for support in supports]
         penalties = [
             self.penalties.get(s) or Penalty.negligible(self.modules[s][0]) for s in supports
         ]
         means, sd = self._in_cohort(self.score_means, cohort), self.levels(cohort)[1]
         covered = [np.isin(row_set, support.rows) for support in supports]
         found = project(
-            (values - means[:, None]) * (roots / sd)[:, None], loadings, covered, penalties
+            (values - means[:, None]) / sd[:, None], loadings, covered, penalties, row_sets
         )
         return dict(zip(supports, found, strict=True))
 

@@ -48,15 +48,25 @@ def lacking(counts: Any, fullest: Any, margin: float = COUNT_MARGIN) -> Floats:
     return np.asarray(np.maximum(1 - (counts + margin * np.sqrt(counts)) / fullest, 0))
 
 
+def sample_weights(weight: float, shares: Floats) -> Floats:
+    """Return the weight of a row set's values in samples that have these shares of its features.
+
+    The `weight` of a full sample is under 1, because the loadings' errors add up over features.
+    """
+    return 1 / (1 + shares * (1 / weight - 1))
+
+
 def project(
     values: Floats,
     loadings: Sequence[Floats],
     covered: Sequence[Bools],
     penalties: Sequence[Penalty],
+    row_sets: Sequence[tuple[slice, float]],
 ) -> list[Floats]:
     """Return each module's (rank, samples) scores for standardised `values`, where NaN is a hole.
 
-    `covered` marks the features of each module's row sets.
+    `covered` marks the features of each module's row sets. `row_sets` has each one's features,
+    and its weight in a full sample.
     """
     if not loadings:
         return []
@@ -69,19 +79,24 @@ def project(
             for p, count in zip(penalties, counts, strict=True)
         ]
     )
-    scores, whole = left @ np.where(observed, values, 0.0), left @ left.T
+    scores, parts = np.zeros_like(ridge), []
+    for rows, weight in row_sets:
+        weights = sample_weights(weight, observed[rows].mean(axis=0))
+        scores += weights * (left[:, rows] @ np.where(observed[rows], values[rows], 0.0))
+        parts.append((rows, weights, left[:, rows] @ left[:, rows].T))
 
     # Samples with the same holes share one Gram matrix.
     alike: dict[bytes, list[int]] = {}
     for sample, pattern in enumerate(np.packbits(observed, axis=0).T):
         alike.setdefault(pattern.tobytes(), []).append(sample)
     for samples in alike.values():
-        seen = observed[:, samples[0]]
-        # The Gram matrix is built from the observed features or the missing ones: the fewer.
-        mostly = 2 * np.count_nonzero(seen) > len(seen)
-        part = np.compress(~seen if mostly else seen, left, axis=1)
-        gram = whole - part @ part.T if mostly else part @ part.T
-        system = gram + np.diag(ridge[:, samples[0]])
+        system = np.diag(ridge[:, samples[0]])
+        for rows, weights, whole in parts:
+            seen = observed[rows, samples[0]]
+            # The Gram matrix is built from the observed features or the missing ones: the fewer.
+            mostly = 2 * np.count_nonzero(seen) > len(seen)
+            part = np.compress(~seen if mostly else seen, left[:, rows], axis=1)
+            system += weights[samples[0]] * (whole - part @ part.T if mostly else part @ part.T)
         scores[:, samples] = np.linalg.solve(system, scores[:, samples])
     scores *= np.repeat(counts > 0, ranks, axis=0)
     return np.split(scores, np.cumsum(ranks)[:-1])

@@ -100,7 +100,15 @@ def _moments(found: Components, compared: Bools) -> tuple[Floats, Floats]:
         errors = np.eye(len(compared)) * max(signal.features, 1) / max(signal.shares.sum(), 1)
         by_row_set.append(signal.weight * (loading.T @ loading * compared + errors))
     by_column_set, precisions = [], 1 + found.strengths.sum(axis=0)
+    center = found.signals[0].state.data.options.center
     for place in spans(found.signals[0].widths):
-        scores, seen = found.scores[place], found.seen[place].sum(axis=0)
-        by_column_set.append(scores.T @ scores + np.diag(seen / precisions + len(scores) - seen))
+        scores, known = found.scores[place], found.seen[place]
+        # Only a sample that has all its row sets shows whether a mix of their scores is zero.
+        full = known[:, known.any(axis=0)].all(axis=1)
+        if len(full) > np.count_nonzero(full) > len(full) / 2:
+            scores, known = scores[full], known[full]
+            scores = scores - (center is True) * scores.mean(axis=0)
+        seen = known.sum(axis=0)
+        moments = scores.T @ scores + np.diag(seen / precisions + len(scores) - seen)
+        by_column_set.append(moments * len(full) / len(scores))
     return np.array(by_row_set), np.array(by_column_set)

@@ -26,8 +26,8 @@ def modules_of(
     presence: Presence,
     listed: Sequence[Support] | None,
     max_rank: int | None,
-) -> tuple[dict[Support, Factors], dict[Support, Penalty]]:
-    """Return the modules, among any that are `listed`, and the ridge that their scores solve."""
+) -> tuple[dict[Support, Factors], dict[Support, Penalty], Sequence[Signal]]:
+    """Return the modules, among any `listed`, their scores' ridges, and the final signals."""
 
     def may_share(rows: Collection[int]) -> bool:
         return listed is None or any(set(rows) <= set(support.rows) for support in listed)
@@ -38,10 +38,12 @@ def modules_of(
         for i, signal in enumerate(signals)
     ]
     if not any(signal.scores.size for signal in signals):
-        return {}, {}
-    loadings = _grouped(rotated_components(split(signals, may_share), signals), presence, listed)
+        return {}, {}, signals
+    found = rotated_components(split(signals, may_share), signals)
+    loadings, totals = _grouped(found, presence, listed)
+    signals = [signal.centered_as(total) for signal, total in zip(signals, totals, strict=True)]
     if not (loadings := _strongest(loadings, presence, max_rank)):
-        return {}, {}
+        return {}, {}, signals
     penalties = {s: penalty(a, signals, presence.count(s, COLS)) for s, a in loadings.items()}
     scores = scores_of(loadings, penalties, signals, presence)
 
@@ -52,13 +54,16 @@ def modules_of(
             basis = signals[i].basis
             left[:, features[i]] = loadings[support][i].T.astype(basis.dtype) @ basis.T
         modules[support] = left, right
-    return modules, penalties
+    return modules, penalties, signals
 
 
 def _grouped(
     found: Components, presence: Presence, listed: Sequence[Support] | None
-) -> dict[Support, list[Floats]]:
-    """Return each module's principal axes in each row set's basis, for scores of unit variance."""
+) -> tuple[dict[Support, list[Floats]], list[Floats]]:
+    """Return each module's principal axes in each row set's basis, for scores of unit variance.
+
+    Also returns each row set's total signal, as scores in its basis.
+    """
     sizes = [len(loading) for loading in found.loadings]
     stacked, row_set = np.vstack(found.loadings), np.repeat(np.arange(len(sizes)), sizes)
     members, columns = defaultdict(list), spans(presence.sizes[COLS])
@@ -68,13 +73,13 @@ def _grouped(
             for home, part in _homes(linked, squares, listed):
                 inside = np.repeat(np.isin(range(len(columns)), part.cols), presence.sizes[COLS])
                 members[home].append((stacked[:, r] * np.isin(row_set, part.rows), scores * inside))
-    loadings = {}
+    loadings, total, cuts = {}, np.zeros((len(found.scores), len(stacked))), np.cumsum(sizes)[:-1]
     for support, pairs in members.items():
-        left = principal_axes(*map(np.array, zip(*pairs, strict=True)))[0]
-        loadings[support] = np.split(
-            left.T / presence.count(support, COLS) ** 0.5, np.cumsum(sizes)[:-1]
-        )
-    return loadings
+        left, right = map(np.array, zip(*pairs, strict=True))
+        total += right.T @ left
+        axes = principal_axes(left, right)[0].T / presence.count(support, COLS) ** 0.5
+        loadings[support] = np.split(axes, cuts)
+    return loadings, np.split(total, cuts, axis=1)
 
 
 def _homes(

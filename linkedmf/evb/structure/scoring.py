@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from linkedmf.core.grid.presence import COLS, Presence, Support
-from linkedmf.core.result.projection import Penalty
+from linkedmf.core.result.projection import Penalty, sample_weights
 from linkedmf.evb.structure.signals import Signal
 from linkedmf.linalg.arrays import Floats, Ints, spans
 
@@ -29,6 +29,7 @@ def scores_of(
 ) -> dict[Support, Floats]:
     """Return each module's (rank, samples) scores, from its loadings in each row set's basis."""
     group, shares = _alike(signals)
+    shares *= [sample_weights(s.precision, a) for s, a in zip(signals, shares, strict=True)]
     ridge = np.concatenate([penalties[support].ridge for support in loadings])
     places, grams = spans(signals[0].widths), []
     scores = np.zeros((len(group), len(ridge)))
@@ -39,8 +40,8 @@ def scores_of(
             [signal.fitted[at] @ a for at, a in zip(places, overlaps, strict=True)]
         )
         measured += signal.residual_scores(signal.basis) / signal.shares.clip(1e-9)[:, None]
-        scores += signal.precision * shares[i, group, None] * measured @ left
-        grams.append(signal.precision * left.T @ overlaps @ left)
+        scores += shares[i, group, None] * measured @ left
+        grams.append(left.T @ overlaps @ left)
 
     ranks = [len(penalties[support].ridge) for support in loadings]
     cohort = np.repeat(np.arange(len(places)), signals[0].widths)

@@ -34,11 +34,17 @@ class Part:
 
 
 def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
-    """Return shared parts, and a specific part for each row set, that add up to the signals."""
+    """Return shared parts, and a specific part for each row set, that add up to the signals.
+
+    Row sets that lack different samples were centred on different ones, so their shared scores
+    differ by constants. The parts therefore add up only to within what the means can stand for.
+    """
     found = _shared_variates(signals, may_share)
     specific, loadings = [], [dict[int, Floats]() for _ in found]
     for i, signal in enumerate(signals):
-        known = _known(found, i, signal)
+        known, rank = _known(found, i, signal), signal.scores.shape[1]
+        levels = np.linalg.lstsq(np.hstack([signal.scores, signal.constants]), known)[0][rank:]
+        known = known - signal.constants @ levels
         slopes = np.asarray(np.linalg.lstsq(known, signal.scores)[0])
         specific.append(signal.scores - known @ slopes)
         inside = [k for k, each in enumerate(found) if i in each]
@@ -104,9 +110,8 @@ def _narrowed(
         _visible(a, common, signals[at].seen)[0] for a, (_, at) in zip(rests, sides, strict=True)
     ]
     one, other = (rest[common] @ axes for rest, axes in zip(rests, visible, strict=True))
-    data = signals[i].state.data
-    means = np.count_nonzero(data.samples) if data.options.center is True else 0
-    first, second = canonical_pairs(one, other, np.hstack(known)[common], int(common.sum() - means))
+    partialled = np.hstack([*known, signals[i].constants])[common]
+    first, second = canonical_pairs(one, other, partialled, int(common.sum()))
     if not first.size:
         return members
     first, second = (
@@ -150,7 +155,7 @@ def _aligned(members: Variates, signals: Sequence[Signal], found: list[Variates]
 
     def regressed(i: int, loose: Floats, common: Bools) -> tuple[Floats, Floats]:
         """Return variate i on the target's scale, and what the target lacks of `loose`."""
-        sides = loose, np.hstack([_known(found, i, signals[i]), unseen[i]])
+        sides = loose, np.hstack([_known(found, i, signals[i]), unseen[i], signals[i].constants])
         loose, own = (side @ _visible(side, common, side.any(axis=1) | common)[0] for side in sides)
         slopes = np.linalg.lstsq(np.hstack([target, loose, own])[common], members[i][common])[0]
         of_target, of_loose, of_own = np.split(slopes, np.cumsum([target.shape[1], loose.shape[1]]))

@@ -1,7 +1,7 @@
 """Each row set's signal, reduced to its principal scores, in units that all row sets share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,8 @@ class Signal:
         sets. A score is measured with a variance of about 1 / `share`.
     fitted
         The part of `scores` that the row set's own fit holds.
+    shifts
+        Column sets × features: what was moved out of the means and into the signal.
     """
 
     state: State
@@ -36,6 +38,7 @@ class Signal:
     basis: Floats
     scores: Floats
     fitted: Floats
+    shifts: Floats | float = 0.0
 
     @classmethod
     def of(cls, state: State, levels: Floats) -> "Signal":
@@ -65,6 +68,29 @@ class Signal:
     def share(self) -> float:
         """The share of the features that a sample has, if it has any."""
         return float(self.shares.sum() / max(np.count_nonzero(self.seen), 1)) or 1.0
+
+    @cached_property
+    def mean_terms(self) -> Floats:
+        """Column sets × terms: the constant scores that the means could stand for."""
+        center = self.state.data.options.center
+        return (
+            np.eye(len(self.levels))
+            if center is True
+            else 1 / self.levels[:, None][:, : bool(center)]
+        )
+
+    @cached_property
+    def constants(self) -> Floats:
+        """The same terms, for each sample that has the row set."""
+        return np.repeat(self.mean_terms, self.widths, axis=0) * self.seen[:, None]
+
+    def centered_as(self, scores: Floats) -> "Signal":
+        """Move constants from the means into the signal, to bring it nearest to these scores."""
+        amounts = np.linalg.lstsq(self.constants, scores - self.scores)[0]
+        change, shifts = self.constants @ amounts, self.mean_terms @ amounts @ self.basis.T
+        return replace(
+            self, scores=self.scores + change, fitted=self.fitted + change, shifts=shifts
+        )
 
     def residual_scores(self, basis: Floats) -> Floats:
         """Return the residual's coordinates in some orthonormal directions. Holes count as zero."""

@@ -25,7 +25,7 @@ FALLING_NOISE = 0.08
 PATIENCE = 8
 # The floor of the prior variances in the start. While it is high, a column set in which a
 # component is switched off still shows the rotation which way to go.
-START_PRIOR = 0.5
+START_PRIOR = 0.1
 
 
 def fit_row_set(

@@ -19,6 +19,8 @@ FEATURES_PER_SAMPLE = 20
 LEAST_STEP_SHARE = 0.6
 # A pattern of holes gets a posterior covariance of its own if this share of its set has it.
 RAREST_PATTERN = 1 / 64
+# A variance with fewer degrees of freedom than this borrows the rest from the other features.
+FEW_DOF = 8
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,12 @@ class RowSet:
         self.dof = np.maximum(self.counts - (options.center is True), 0) * varies
         pooled = None if options.noise == "block" else 0
         variances = squares.sum(axis=pooled) / np.maximum(self.dof.sum(axis=pooled), 1)
-        typical = np.median(variances[variances > 0]) if variances.any() else 1
-        self.sd: Floats = np.sqrt(np.where(variances > 0, variances, typical)) * np.ones(height)
+        if pooled == 0 and variances.any():
+            dof = self.dof.sum(axis=0)
+            borrowed = np.maximum(min(FEW_DOF, dof.max()) - dof, 0)
+            typical = variances[borrowed == 0].mean()
+            variances = (dof * variances + borrowed * typical) / (dof + borrowed)
+        self.sd: Floats = np.sqrt(np.where(variances > 0, variances, 1)) * np.ones(height)
         self.sample_shares = [np.zeros(width) for width in widths]
         for j, block in self.blocks.items():
             self.sample_shares[j] = block.totals.column_counts / np.count_nonzero(self.counts[j])

@@ -50,9 +50,10 @@ class Region:
         """Take the singular values from Eᵀ @ left. Returns what makes `left` their left vectors."""
         rounding = 100 * float(np.finfo(self.left.dtype).eps)
         lengths, axes = gram_axes(np.asarray(self.left.T @ self.left, float), rounding)
-        products = products @ (basis := axes / np.sqrt(lengths))
-        squares, rotation = gram_axes(products.T @ products)
-        self.right = (products @ (rotation / np.sqrt(squares))).astype(self.left.dtype)
+        basis, precise = axes / np.sqrt(lengths), np.asarray(products, float)
+        squares, rotation = gram_axes(basis.T @ (precise.T @ precise) @ basis)
+        del precise  # on a wide grid it is as large as the data
+        self.right = products @ (basis @ rotation / np.sqrt(squares)).astype(products.dtype)
         last, now = self.squares.max(initial=0), weight * squares.max(initial=0)
         ahead = np.array([now + STEPS_AHEAD * max(now - last, 0), FAR_UNDER * now])
         self.rising, self.near = evb_gain(ahead, self.m, self.n) > 0
