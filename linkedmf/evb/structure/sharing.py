@@ -155,8 +155,9 @@ def _aligned(members: Variates, signals: Sequence[Signal], found: list[Variates]
 
     def regressed(i: int, loose: Floats, common: Bools) -> tuple[Floats, Floats]:
         """Return variate i on the target's scale, and what the target lacks of `loose`."""
-        sides = loose, np.hstack([_known(found, i, signals[i]), unseen[i], signals[i].constants])
+        sides = loose, np.hstack([_known(found, i, signals[i]), unseen[i]])
         loose, own = (side @ _visible(side, common, side.any(axis=1) | common)[0] for side in sides)
+        own = np.hstack([own, signals[i].constants])
         slopes = np.linalg.lstsq(np.hstack([target, loose, own])[common], members[i][common])[0]
         of_target, of_loose, of_own = np.split(slopes, np.cumsum([target.shape[1], loose.shape[1]]))
         inverse = np.linalg.pinv(of_target)

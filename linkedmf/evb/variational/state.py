@@ -78,9 +78,10 @@ class State:
         data, left = self.data, self._left()
         found = RowPass(np.zeros_like(left), 0 * self.offsets, 0 * self.offsets, {})
         for j, block in data.blocks.items():
-            level, ones = self.noise.blocks[j], np.ones((data.widths[j], 1))
+            level, ones = self.noise.blocks[j], np.ones((data.widths[j], 1), data.dtype)
             thin = np.hstack([vectors[j], ones]) if vectors else ones
-            products = block.row_pass(self._prediction(j, left), level * thin)
+            thin *= level
+            products = block.row_pass(self._prediction(j, left), thin)
             whitening = self._whitening(j) / level
             found.squares[j] = products[:, -1] * whitening / self.noise.features
             products *= whitening[:, None].astype(data.dtype)
