@@ -57,12 +57,17 @@ def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
             i: (variate - scores * signals[i].seen[:, None]) @ loading[i].T
             for i, variate in variates.items()
         }
-        # Where only noise is left over, it is dropped.
-        exact = all(
-            np.linalg.eigvalsh(leftover.T @ leftover)[-1] * signals[i].share
-            < noise_limit(signals[i].seen.sum(), scores.shape[1])
+        # Leftovers that are noise on the whole are dropped, but for any direction that stands out.
+        exact, rank = True, scores.shape[1]
+        noise = all(
+            np.sum(leftover**2) * signals[i].share < signals[i].seen.sum() * rank
             for i, leftover in leftovers.items()
         )
+        for i, leftover in leftovers.items():
+            squares, axes = gram_axes(leftover.T @ leftover * signals[i].share)
+            loud = squares > noise_limit(signals[i].seen.sum(), rank)
+            exact &= not loud.any()
+            leftovers[i] = leftover @ axes[:, loud] @ axes[:, loud].T if noise else leftover
         for i, leftover in () if exact else leftovers.items():
             specific[i] += leftover
         parts.append(Part(scores, loading, exact))
