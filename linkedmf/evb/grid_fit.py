@@ -100,7 +100,7 @@ def _means_and_noise(signal: Signal) -> tuple[Floats, Floats, Floats]:
         means = fitted.copy()
     else:
         fitted, sd = data.means + (state.offsets - sd * signal.shifts) * data.sd, sd * data.sd
-        means = shrunk_means(fitted, data.counts, sd, data.dof.any(axis=0))
+        means = shrunk_means(fitted, data.counts, sd, data.dof.sum(axis=0) > 0)
     if data.options.center and seen.any() and not seen.all():
         means[:, ~seen] = np.median(means[:, seen], axis=1, keepdims=True)
     return means, np.where(data.counts > 0, fitted, means), sd

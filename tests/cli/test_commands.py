@@ -167,7 +167,7 @@ def test_the_endometrial_study(tmp_path):
         tmp_path,
     )
     assert result.exit_code == 0, result.output
-    assert "'Myometrium_normal' has only 6 samples" in result.stdout
+    assert "'Myometrium_normal' has only 6 samples" in " ".join(result.output.split())
     for name, path in UCEC_TABLES.items():
         filled, given = check_outputs(path, tmp_path, name), load(path)
         assert filled.shape[1] == 153

@@ -48,6 +48,10 @@ def test_rescaling_a_row_set_only_rescales_the_result(factor, sizes, options, mi
 @cases
 def test_shuffling_labels_only_shuffles_the_result(sizes, options, missing, seed):
     blocks, rng = blocks_by_name(sizes, missing, seed), np.random.default_rng(seed)
+    limit = 1e-6
+    if options == {"noise": "block", "center": False}:
+        # The published cycles start from directions that follow the order, and stop at `tol`.
+        options, limit = options | {"tol": 1e-3}, 1e-3
     shuffled = {
         key: block.sample(frac=1, random_state=rng).sample(frac=1, axis=1, random_state=rng)
         for key, block in reversed(blocks.items())
@@ -57,8 +61,6 @@ def test_shuffling_labels_only_shuffles_the_result(sizes, options, missing, seed
     )
     expected = plain.fitted().to_frame()
     assert plain.modules
-    # The published cycles start from directions that follow the order, and stop at a tolerance.
-    limit = 1e-3 if options == {"noise": "block", "center": False} else 1e-6
     assert relative_error(other.fitted().to_frame().reindex_like(expected), expected) < limit
     by_sets = {(frozenset(m.row_sets), frozenset(m.col_sets)): m for m in other.modules}
     for module in plain.modules:

@@ -104,7 +104,7 @@ def _moments(found: Components, compared: Bools) -> tuple[Floats, Floats]:
     for place in spans(found.signals[0].widths):
         scores, known = found.scores[place], found.seen[place]
         # Only a sample that has all its row sets shows whether a mix of their scores is zero.
-        full = known[:, known.any(axis=0)].all(axis=1)
+        full = np.asarray(known[:, known.any(axis=0)].all(axis=1))
         if len(full) > np.count_nonzero(full) > len(full) / 2:
             scores, known = scores[full], known[full]
             scores = scores - (center is True) * scores.mean(axis=0)

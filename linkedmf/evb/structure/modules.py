@@ -26,7 +26,7 @@ def modules_of(
     presence: Presence,
     listed: Sequence[Support] | None,
     max_rank: int | None,
-) -> tuple[dict[Support, Factors], dict[Support, Penalty], Sequence[Signal]]:
+) -> tuple[dict[Support, Factors], dict[Support, Penalty], list[Signal]]:
     """Return the modules, among any `listed`, their scores' ridges, and the final signals."""
 
     def may_share(rows: Collection[int]) -> bool:

@@ -51,9 +51,9 @@ class State:
         offsets, stiffness = np.zeros_like(data.means), 1.0
         if data.family == "binary":
             # A rare feature's rate in a small column set is too uncertain to be fitted freely.
-            rates = shrunk_means(data.means, data.counts, data.sd, data.dof.any(axis=0)).clip(0, 1)
+            rates = shrunk_means(data.means, data.counts, data.sd, data.dof.sum(axis=0) > 0)
             total = data.counts.sum(axis=0)
-            offsets = logit((rates * total + 0.5) / (total + 1))
+            offsets = logit((rates.clip(0, 1) * total + 0.5) / (total + 1))
             # A step allows for the logistic loss's greatest curvature, which is ¼.
             stiffness = max(LEAST_STEP_SHARE * noise.features[0] ** 2 / 4, 1)
         # The holes of a group of features are taken to be independent of those of the samples.
