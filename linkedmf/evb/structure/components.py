@@ -77,6 +77,8 @@ def rotated_components(parts: Sequence[Part], signals: Sequence[Signal]) -> Comp
         by_row_set += np.eye(len(mix)) * (blind * diagonals(by_row_set).max(axis=0))[:, None]
         allowed = found.row_sets | blind
         mixable = np.all(found.row_sets[:, :, None] <= allowed[:, None], axis=0)
+        # Taking on partly shared scores would undo their shrinkage, and overstate the sharing.
+        mixable &= (kinds == 0) | (kinds[:, None] == kinds)
         sizes = weight * features, samples
         mix = (
             sparsest((by_row_set, by_column_set), sizes, mixable, ROTATION_STEPS, ROTATION_TOL)
