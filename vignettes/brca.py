@@ -75,7 +75,7 @@ for kind in talk:
 #
 # - On entries `ev_bidifac` is first, where the talk has `eb_sep` just ahead. Here it also has a
 #   noise level for each feature. The two hard thresholds are last, and not in the middle.
-# - On columns and rows `eb_joint` is level with `ev_bidifac`, where in the talk it is worse than
+# - On columns and rows `eb_joint` is just behind `ev_bidifac`, where in the talk it is worse than
 #   the mean. Here it scales each block by its noise, and allows for the share that is observed.
 # - `knn` beats the mean on columns and rows, and in the talk it does not.
 #
