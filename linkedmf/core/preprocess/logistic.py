@@ -1,7 +1,7 @@
 """Binary values as Gaussian pseudo-data on the logit scale."""
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from linkedmf.linalg.arrays import Floats
 
@@ -13,12 +13,6 @@ MOST_LOGIT = 30.0  # logits are clipped here, so that no probability rounds to 0
 def probabilities(logits: Floats) -> Floats:
     """Return the probabilities that have these logits."""
     return np.asarray(expit(np.clip(logits, -MOST_LOGIT, MOST_LOGIT)))
-
-
-def first_logits(values: Floats) -> Floats:
-    """Return the logit of each feature's frequency, as a column."""
-    share = (np.nansum(values, axis=1) + 0.5) / (np.sum(~np.isnan(values), axis=1) + 1)
-    return np.asarray(logit(share)[:, None])
 
 
 def curvatures(values: Floats, logits: Floats) -> Floats:

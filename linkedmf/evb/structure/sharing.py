@@ -57,24 +57,35 @@ def split(signals: Sequence[Signal], may_share: MayShare) -> list[Part]:
             i: (variate - scores * signals[i].seen[:, None]) @ loading[i].T
             for i, variate in variates.items()
         }
-        # Leftovers that are noise on the whole are dropped, but for any direction that stands out.
-        exact, rank = True, scores.shape[1]
-        noise = all(
-            np.sum(leftover**2) * signals[i].share < signals[i].seen.sum() * rank
-            for i, leftover in leftovers.items()
-        )
-        for i, leftover in leftovers.items():
-            squares, axes = gram_axes(leftover.T @ leftover * signals[i].share)
-            loud = squares > noise_limit(signals[i].seen.sum(), rank)
-            exact &= not loud.any()
-            leftovers[i] = leftover @ axes[:, loud] @ axes[:, loud].T if noise else leftover
-        for i, leftover in () if exact else leftovers.items():
+        kept = _beyond_noise(leftovers, scores.shape[1], signals)
+        for i, leftover in kept.items():
             specific[i] += leftover
-        parts.append(Part(scores, loading, exact))
+        parts.append(Part(scores, loading, exact=not kept))
     for i, scores in enumerate(specific):
         squares, axes = gram_axes(scores.T @ scores)
         parts.append(Part(scores @ axes[:, squares > 1], {i: axes[:, squares > 1]}, True))
     return [part for part in parts if part.scores.size]
+
+
+def _beyond_noise(
+    leftovers: dict[int, Floats], rank: int, signals: Sequence[Signal]
+) -> dict[int, Floats]:
+    """Return what to keep of the row sets' leftovers from `rank` shared scores.
+
+    That is nothing if no direction stands out, and only those that do if the rest is noise.
+    """
+    loud = {}
+    for i, leftover in leftovers.items():
+        squares, axes = gram_axes(leftover.T @ leftover * signals[i].share)
+        loud[i] = axes[:, squares > noise_limit(signals[i].seen.sum(), rank)]
+    if not any(axes.size for axes in loud.values()):
+        return {}
+    if all(
+        np.sum(leftover**2) * signals[i].share < signals[i].seen.sum() * rank
+        for i, leftover in leftovers.items()
+    ):
+        return {i: leftovers[i] @ axes @ axes.T for i, axes in loud.items()}
+    return leftovers
 
 
 def _shared_variates(signals: Sequence[Signal], may_share: MayShare) -> list[Variates]:

@@ -73,11 +73,9 @@ class Signal:
     def mean_terms(self) -> Floats:
         """Column sets × terms: the constant scores that the means could stand for."""
         center = self.state.data.options.center
-        return (
-            np.eye(len(self.levels))
-            if center is True
-            else 1 / self.levels[:, None][:, : bool(center)]
-        )
+        if center == "global":
+            return 1 / self.levels[:, None]
+        return np.eye(len(self.levels)) if center else np.zeros((len(self.levels), 0))
 
     @cached_property
     def constants(self) -> Floats:

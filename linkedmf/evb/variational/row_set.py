@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from linkedmf.core.moderation import moderated
 from linkedmf.core.result.solution import SolverOptions
 from linkedmf.evb.means import first_means
 from linkedmf.linalg.arrays import Floats, Ints
@@ -74,7 +75,7 @@ class RowSet:
         (column sets, features): the observations, the degrees of freedom that centring leaves,
         and what was subtracted. A feature that does not vary has no degree of freedom.
     sd
-        What each feature was divided by: the median, if it has none of its own.
+        What each feature was divided by. One with few values borrows from the others.
         Binary values stay as they are.
     sample_shares
         For each column set, the share of its block's features that each sample has.
@@ -101,7 +102,7 @@ class RowSet:
             dof = self.dof.sum(axis=0)
             borrowed = np.maximum(min(FEW_DOF, dof.max()) - dof, 0)
             typical = variances[borrowed == 0].mean()
-            variances = (dof * variances + borrowed * typical) / (dof + borrowed)
+            variances = moderated(dof * variances, dof, typical, borrowed)
         self.sd: Floats = np.sqrt(np.where(variances > 0, variances, 1)) * np.ones(height)
         self.sample_shares = [np.zeros(width) for width in widths]
         for j, block in self.blocks.items():
